@@ -1,0 +1,1 @@
+"""What the parts of ksreplay agree on: frames, AES records and the timing table."""

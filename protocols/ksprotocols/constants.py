@@ -1,0 +1,104 @@
+"""The one source of the protocol's numbers. The C header and the Lua dissector are made from it."""
+
+from enum import IntEnum
+
+VERSION = 1
+TCP_PORT = 55550
+UDP_PORT = 55551
+
+SOH = 0x7E
+EOH = 0xE7
+CRC_INIT = 0xFFFF
+
+# The frame of Fide and Anarim (2025), Figure 4.
+PAPER_TEXT = ".tie5Roanl\r"
+PAPER_KEYS = len(PAPER_TEXT)
+PAPER_REQUEST_BYTES = 46
+PAPER_REQUEST_LEN = 43
+PAPER_REPLY_LEN = 13
+PAPER_MAX_KEY_BYTES = 32
+PAPER_TICK_US = 10
+PAPER_REQUEST_CRC = 0x1234  # The authors' programs send these two constants and compute no CRC.
+PAPER_REPLY_CRC = 0x0201
+
+# Our frame. MARK stands where the paper's frame has its length, which is never this value.
+MARK = 0x4B
+FRAME_HEAD_BYTES = 5
+FRAME_TAIL_BYTES = 3
+MAX_FRAME_BYTES = 4096
+MAX_DATAGRAM_BYTES = 1400
+ROW_ID_BYTES = 14
+MAX_KEYS = 256
+MAX_KEY_BYTES = 4
+MAX_SUBJECT_BYTES = 255
+MAX_INTERVAL_US = 600_000_000
+MAX_LINK_DELAY_US = 60_000_000
+
+RECORD_MARK = 0x52
+RECORD_HEAD_BYTES = 3
+RECORD_TAG_BYTES = 16
+RECORD_NONCE_BYTES = 12
+RANDOM_BYTES = 16
+PSK_BYTES = 32
+HKDF_LABEL = "ksreplay 1"
+
+
+class Kind(IntEnum):
+    """The message that a frame carries."""
+
+    HELLO = 1
+    WELCOME = 2
+    REQUEST = 3
+    START = 4
+    KEY = 5
+    END = 6
+    REFUSAL = 7
+    PART = 8
+
+
+class Cipher(IntEnum):
+    """The value is the length of the traffic keys in bytes."""
+
+    NONE = 0
+    AES128 = 16
+    AES256 = 32
+
+
+class Direction(IntEnum):
+    TO_BOARD = 0
+    TO_HOST = 1
+
+
+class Clock(IntEnum):
+    REAL = 0
+    VIRTUAL = 1
+
+
+class Flag(IntEnum):
+    """Bits of a request's flags."""
+
+    NAGLE = 1
+    DRAWS = 2
+
+
+class Reason(IntEnum):
+    """Why the board refused."""
+
+    VERSION = 1
+    MALFORMED = 2
+    INTERVAL_SHORT = 3
+    INTERVAL_LONG = 4
+    BUSY = 5
+    NO_KEY = 6
+    NO_ENTROPY = 7
+    AUTHENTICATION = 8
+    CIPHER = 9
+    CLEARTEXT = 10
+
+
+def scalars() -> dict[str, int | str]:
+    """Every constant above by name, with enum members as KIND_HELLO and so on."""
+    named: dict[str, int | str] = {name: value for name, value in globals().items() if name.isupper()}
+    for enum in (Kind, Cipher, Direction, Clock, Flag, Reason):
+        named |= {f"{enum.__name__.upper()}_{member.name}": member.value for member in enum}
+    return named

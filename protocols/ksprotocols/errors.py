@@ -1,0 +1,17 @@
+"""Errors whose message is meant for the user: it names the place, the cause and the next step."""
+
+
+class KsError(Exception):
+    """Base of every error that ksreplay expects. Anything else is a bug of ours."""
+
+
+class ProtocolError(KsError):
+    """Bytes from a peer or a capture break the wire protocol."""
+
+
+class AuthenticationError(ProtocolError):
+    """An AES record failed its check: the key is wrong or the record was changed."""
+
+
+class TableError(KsError):
+    """A timing table cannot be read, or cannot serve the job that it was given."""

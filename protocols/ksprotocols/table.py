@@ -1,0 +1,77 @@
+"""The timing table: the one shape of data that goes into ksreplay and comes out of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksprotocols.columns import hold_columns, interval_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+LABEL_COLUMNS = ("subject", "sessionIndex", "rep")
+SYNTHETIC_PREFIX = "synthetic-"
+"""Generated subjects are named so, and the mark then survives any replay, capture and copy."""
+
+Seconds = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class TimingTable:
+    """One row per typing of `text`. NaN stands where a key was lost, and "" for an unknown subject."""
+
+    text: str
+    subjects: NDArray[np.str_]
+    sessions: NDArray[np.int64]
+    reps: NDArray[np.int64]
+    dd_s: Seconds
+    """Down-to-down intervals: rows × (keys − 1)."""
+    hold_s: Seconds | None = None
+    """Hold times: rows × keys. A network does not carry them."""
+    ud_s: Seconds | None = None
+    """Up-to-down intervals: rows × (keys − 1)."""
+
+    def __post_init__(self) -> None:
+        rows, keys = len(self.subjects), len(self.text)
+        shapes = {"sessions": (rows,), "reps": (rows,), "hold_s": (rows, keys)}
+        for name, shape in (shapes | dict.fromkeys(("dd_s", "ud_s"), (rows, keys - 1))).items():
+            values = getattr(self, name)
+            if values is not None and values.shape != shape:
+                raise ValueError(f"{name} has shape {values.shape}, not {shape}")
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+    @property
+    def synthetic(self) -> bool:
+        return bool(np.strings.startswith(self.subjects, SYNTHETIC_PREFIX).any())
+
+    def take(self, rows: slice | NDArray[Any]) -> TimingTable:
+        """The rows that a slice, an index array or a mask picks."""
+        hold_s, ud_s = (None if values is None else values[rows] for values in (self.hold_s, self.ud_s))
+        labels = self.subjects[rows], self.sessions[rows], self.reps[rows]
+        return TimingTable(self.text, *labels, self.dd_s[rows], hold_s, ud_s)
+
+    def timing_columns(self) -> dict[str, Seconds]:
+        """Every timing column by name, in CMU's order: H, DD and UD for each key in turn."""
+        groups = [
+            (hold_columns(self.text), self.hold_s),
+            (interval_columns(self.text), self.dd_s),
+            (interval_columns(self.text, "UD"), self.ud_s),
+        ]
+        return {
+            names[position]: values[:, position]
+            for position in range(len(self.text))
+            for names, values in groups
+            if values is not None and position < len(names)
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        import pandas as pd  # Slow to import, and conversion does without it.
+
+        labels = dict(zip(LABEL_COLUMNS, (self.subjects, self.sessions, self.reps), strict=True))
+        return pd.DataFrame(labels | self.timing_columns())

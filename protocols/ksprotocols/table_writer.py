@@ -1,0 +1,52 @@
+"""Writes a timing table as CSV in CMU's layout."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ksprotocols.files import replacing
+from ksprotocols.table import LABEL_COLUMNS, TimingTable
+
+_CHUNK_ROWS = 8192
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def guard_text(text: str) -> str:
+    """Puts an apostrophe before what a spreadsheet would run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard_text(cell: str) -> str:
+    """The inverse of `guard_text`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _subject_cell(subject: str) -> str:
+    cell = guard_text(subject)
+    needs_quotes = re.search(r'[",;\t\r\n]', cell) or cell != cell.strip()
+    return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
+
+
+def _chunks(table: TimingTable) -> Iterator[str]:
+    columns = table.timing_columns()
+    yield ",".join([*LABEL_COLUMNS, *columns]) + "\n"
+    nanoseconds = np.rint(np.column_stack(list(columns.values())) * 1e9)
+    decimals = 9 if np.nansum(nanoseconds % 1000) else 6
+    numbers = ",%d,%d" + f",%.{decimals}f" * len(columns) + "\n"
+    cells = {subject: _subject_cell(subject) for subject in set(table.subjects.tolist())}
+    for start in range(0, len(table), _CHUNK_ROWS):
+        rows = slice(start, start + _CHUNK_ROWS)
+        seconds = nanoseconds[rows] / 1e9 + 0.0  # Adding zero turns −0.0 into 0.0.
+        fields = (table.subjects[rows], table.sessions[rows], table.reps[rows], seconds)
+        yield "".join(
+            cells[subject] + (numbers % (session, rep, *values)).replace("nan", "")
+            for subject, session, rep, values in zip(*(field.tolist() for field in fields), strict=True)
+        )
+
+
+def write_table(table: TimingTable, path: Path) -> None:
+    """Seconds get six decimals, or nine where any value needs them. A lost key leaves empty cells."""
+    with replacing(path) as file:
+        file.writelines(chunk.encode() for chunk in _chunks(table))
