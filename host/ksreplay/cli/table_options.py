@@ -1,0 +1,10 @@
+"""Options of every subcommand that reads a timing table."""
+
+import click
+
+table_options = click.option(
+    "--unit",
+    type=click.Choice(["s", "ms", "us", "ns"]),
+    help="Unit of the times in a table file. Without it, the table's headings or seconds are taken, "
+    "and times that cannot be seconds are refused.",
+)
