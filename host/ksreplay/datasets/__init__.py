@@ -1,0 +1,73 @@
+"""What a DATASET argument can be: a file, a run folder, `cmu` or `sample`."""
+
+import dataclasses
+import hashlib
+import os
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from ksprotocols.columns import typed_text, unnamed_text
+from ksprotocols.constants import PAPER_TEXT
+from ksprotocols.errors import TableError
+from ksprotocols.table import TimingTable
+from ksprotocols.table_reader import read_table
+from ksreplay import runfolder
+from ksreplay.datasets import cmu, sample
+
+Warn = Callable[[str], None]
+Source = str | os.PathLike[str] | TimingTable
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    name: str
+    table: TimingTable
+    sha256: str
+    """Of the file, or of the values where there is no file."""
+
+
+def load(
+    name: Source, *, text: str | None = None, unit: str | None = None, warn: Warn = warnings.warn
+) -> Dataset:
+    """Reads a dataset. `text` names the phrase, and `unit` the unit of a file's numbers."""
+    if isinstance(name, TimingTable):
+        table, name, sha256 = name, "table", _digest(name)
+    elif name == "sample":
+        table = sample.generate(PAPER_TEXT if text is None else typed_text(text))
+        sha256 = _digest(table)
+    else:
+        path = cmu.fetch() if name == "cmu" else _table_file(Path(name), warn)
+        table = read_table(path, unit=unit, warn=warn)
+        with path.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+    name = os.fspath(name)
+    return Dataset(name, table if text is None else _with_text(name, table, text, warn), sha256)
+
+
+def _table_file(path: Path, warn: Warn) -> Path:
+    if path.is_dir():
+        return runfolder.timings_file(path, warn)
+    if not path.exists():
+        raise TableError(
+            f"{path} does not exist. A dataset is a table file, a run folder, `cmu` or `sample`."
+        )
+    return path
+
+
+def _digest(table: TimingTable) -> str:
+    parts = (table.text, *(a.tolist() for a in (table.subjects, table.sessions, table.reps, table.dd_s)))
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _with_text(name: str, table: TimingTable, phrase: str, warn: Warn) -> TimingTable:
+    keys = len(table.text)
+    text = phrase if len(phrase) == keys else typed_text(phrase)
+    if len(text) != keys:
+        raise TableError(
+            f"{name} has {keys - 1} intervals a row, so the text needs {keys} keys, or {keys - 1} before "
+            f"Return; {phrase!r} has {len(phrase)}. Correct --text or leave it out."
+        )
+    if table.text not in (text, unnamed_text(keys)):
+        warn(f"the columns of {name} spell {table.text!r}; its timings are used for {text!r} as asked")
+    return dataclasses.replace(table, text=text)

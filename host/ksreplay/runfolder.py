@@ -1,0 +1,78 @@
+"""The run folder: captures, timings.csv, run.json and, for AES, run.key."""
+
+import itertools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from ksprotocols.errors import KsError
+from ksprotocols.files import replacing
+
+FORMAT = 1
+TIMINGS = "timings.csv"
+MANIFEST = "run.json"
+KEY = "run.key"
+
+
+def _claim(folder: Path) -> bool:
+    """Takes an empty or new folder. Creating the manifest is the lock between two runs."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            return False
+        (folder / MANIFEST).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise KsError(
+            f"cannot make the run folder {folder}: {error.strerror}. Choose another --out."
+        ) from error
+    return True
+
+
+def create(out: Path | None, stem: str) -> Path:
+    """Claims `out`, or else the first free one of runs/STEM, runs/STEM-2 and so on."""
+    if out is None:
+        names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
+        Path("runs").mkdir(exist_ok=True)
+        return next(folder for name in names if _claim(folder := Path("runs", name)))
+    if not _claim(out):
+        raise KsError(f"{out} already exists, and a run never overwrites anything. Choose another --out.")
+    return out
+
+
+def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    with replacing(folder / MANIFEST) as file:
+        file.write(json.dumps({"format": FORMAT} | manifest, indent=2).encode() + b"\n")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        newer = manifest["format"] > FORMAT
+    except FileNotFoundError:
+        raise KsError(
+            f"{folder} is not a run folder: it has no {MANIFEST}. Name a table file in it."
+        ) from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise KsError(f"{path} is damaged ({error!r}). Name {folder / TIMINGS} instead.") from error
+    if newer:
+        raise KsError(
+            f"{path} has format {manifest['format']}, and this release reads {FORMAT}. Upgrade ksreplay."
+        )
+    return manifest
+
+
+def timings_file(folder: Path, warn: Callable[[str], None]) -> Path:
+    """The run's table, with a warning if the run stopped early."""
+    status = read_manifest(folder).get("status")
+    if not (folder / TIMINGS).is_file():
+        raise KsError(
+            f"{folder} has no {TIMINGS}; its status is {status}. "
+            f"`ksreplay convert {folder} -o OUT.csv` recovers any rows that its captures hold."
+        )
+    if status != "complete":
+        warn(f"the run in {folder} is {status}, so its table holds only a part of the dataset")
+    return folder / TIMINGS
