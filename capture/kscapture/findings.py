@@ -1,0 +1,132 @@
+"""What a pass over the captures found: runs of rows, flows, and what was left out."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import Enum
+from pathlib import Path
+
+from ksprotocols.messages import Label
+
+FILE_SHIFT = 40
+"""A packet's place is its file's index << FILE_SHIFT | its number, so places sort in capture order."""
+
+
+class Drop(Enum):
+    """Why a row is not in the table."""
+
+    UNFINISHED = "the capture ends before the row does"
+    NO_BEGINNING = "the row's beginning is not in the capture"
+    GAP = "the capture lacks some of the row's bytes"
+    DAMAGED = "the row's bytes are not what the protocol sends"
+    AMBIGUOUS = "the row's datagrams cannot be told from another row's"
+    WARM_UP = "the row is a warm-up of 1 s intervals"
+    UNANSWERED = "the request has no reply in the capture"
+    REFUSED = "the board refused the row"
+    OTHER_TEXT = "the line is not the phrase, key for key"
+
+
+class Oddity(Enum):
+    """What else happened on a flow. The value follows a number."""
+
+    REPEATED = "repeated packets, counted once"
+    REORDERED = "segments out of order, timed when they became readable"
+    SNAPPED = "packets cut short by the snap length"
+    MISSING = "holes in the TCP stream"
+    BACKWARDS = "timestamps that go backwards"
+    UNREADABLE = "bytes that belong to no valid frame"
+    UNDECRYPTED = "AES streams that the key cannot open, as their handshake or too much of them is missing"
+
+
+@dataclass(eq=False)
+class Flow:
+    """One TCP connection or pair of UDP endpoints that looked like keystrokes."""
+
+    transport: str
+    endpoints: tuple[str, str]
+    protocol: str
+    packets: int = 0
+    rows: int = 0
+    runs: set[str] = field(default_factory=set)
+    dropped: Counter[Drop] = field(default_factory=Counter)
+    oddities: Counter[Oddity] = field(default_factory=Counter)
+
+
+class Run:
+    """Finished rows that belong in one table, held compactly."""
+
+    def __init__(self, name: str, text: str, id: int | None = None) -> None:
+        self.name, self.text, self.id = name, text, id
+        self.subjects: list[str] = []
+        self.numbers = array("q")
+        """For each row: its index in the dataset (or its place), attempt, session and repetition."""
+        self.times_ns = array("q")
+        """For each row, when each key arrived, or NO_TIME."""
+        self.requested_us = array("q")
+        """For each row of the paper's frame, the intervals that its request named, or −1."""
+        self.caveats: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+
+@dataclass(eq=False)
+class Session:
+    """The keys that the client of one Telnet or SSH connection sent."""
+
+    flow: Flow
+    place: int
+    times_ns: "array[int]" = field(default_factory=lambda: array("q"))
+    """NO_TIME stands where the capture has a hole."""
+    keys: list[str] | None = None
+    """Only ever compared with a phrase that the user names. None where the session is encrypted."""
+    line_ends: list[int] = field(default_factory=list)
+    """For an encrypted session, the keys after which the server did more than echo."""
+    refusal: str | None = None
+    may_be_obscured: str | None = None
+    """A refusal that the user can overrule."""
+    name: str = ""
+
+
+class Findings:
+    def __init__(self, paths: list[Path], key: bytes | None) -> None:
+        self.paths, self.key = paths, key
+        self.packets = 0
+        self.flows: list[Flow] = []
+        self.sessions: list[Session] = []
+        self.others: Counter[str] = Counter()
+        """Packets of no keystroke flow, by kind."""
+        self.warnings: list[str] = []
+        self.runs: dict[tuple[int | str, str], Run] = {}
+        self._subjects: dict[str, str] = {}
+        self._names: Counter[str] = Counter()
+
+    def where(self, place: int) -> str:
+        return f"{self.paths[place >> FILE_SHIFT]}, packet {place & (1 << FILE_SHIFT) - 1}"
+
+    def _new_run(self, identity: int | str, text: str) -> Run:
+        name, run_id = (identity, None) if isinstance(identity, str) else (f"{identity:016x}", identity)
+        self._names[name] += 1
+        if self._names[name] > 1:
+            name += f".{self._names[name]}"
+        run = self.runs[identity, text] = Run(name, text, run_id)
+        return run
+
+    def add_row(self, flow: Flow, label: Label, times_ns: Iterable[int]) -> None:
+        (run_id, row, attempt), subject, session, rep, text = label
+        run = self.runs.get((run_id, text)) or self._new_run(run_id, text)
+        run.subjects.append(self._subjects.setdefault(subject, subject))
+        run.numbers.extend((row, attempt, session, rep))
+        run.times_ns.extend(times_ns)
+        flow.rows += 1
+        flow.runs.add(run.name)
+
+    def add_unlabelled(self, flow: Flow, name: str, text: str, place: int, times_ns: Iterable[int]) -> Run:
+        run = self.runs.get((name, text)) or self._new_run(name, text)
+        run.subjects.append("")
+        run.numbers.extend((place, 0, 0, 0))
+        run.times_ns.extend(times_ns)
+        flow.rows += 1
+        flow.runs.add(run.name)
+        return run

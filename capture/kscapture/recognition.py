@@ -1,0 +1,47 @@
+"""Tells by its content whether a conversation carries keystrokes, and which decoder reads it."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+
+from kscapture.findings import Findings, Flow
+from kscapture.headers import Segments
+from kscapture.packets import Ints, Mask, gather
+from kscapture.reassembly import Piece
+from kscapture.replay_tcp import ReplayConnection
+from kscapture.replay_udp import ReplayDatagrams
+from ksprotocols import constants as c
+
+
+class Decoder(Protocol):
+    def feed(self, pieces: list[tuple[int, Piece]]) -> None:
+        """Takes what each side (0 or 1) sent next."""
+
+    def close(self) -> None: ...
+
+
+Opener = Callable[[Flow, Findings], Decoder]
+
+_TCP_DECODERS = (ReplayConnection,)
+_UDP_DECODERS = (ReplayDatagrams,)
+_FIRST_BYTES = np.zeros(256, np.bool_)
+_FIRST_BYTES[[c.SOH, c.RECORD_MARK]] = True
+
+
+def hints(segments: Segments) -> Mask:
+    """The segments that are worth a look by `opener`."""
+    first = gather(segments.buffer, segments.start, np.dtype("u1"))
+    hinted: Mask = _FIRST_BYTES[first] & (segments.captured_bytes > 0)
+    return hinted
+
+
+def opener(segments: Segments, hinted: Ints) -> Opener | None:
+    """The decoder that knows one of a conversation's `hinted` segments."""
+    for index in hinted:
+        start = segments.start[index]
+        payload = bytes(segments.buffer[start : start + segments.captured_bytes[index]])
+        for decoder in _TCP_DECODERS if segments.is_tcp[index] else _UDP_DECODERS:
+            if decoder.knows(payload, int(segments.wire_bytes[index])):
+                return decoder
+    return None

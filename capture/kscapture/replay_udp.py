@@ -1,0 +1,124 @@
+"""Rows from a UDP flow. Each key names its row and its position, so loss and reordering move nothing."""
+
+import heapq
+from dataclasses import dataclass, field
+
+from kscapture import signatures
+from kscapture.findings import Drop, Findings, Flow, Oddity
+from kscapture.packets import NO_TIME
+from kscapture.paper_udp import PaperDatagrams
+from kscapture.reassembly import Piece
+from ksprotocols import constants as c
+from ksprotocols import messages
+from ksprotocols.errors import ProtocolError
+from ksprotocols.messages import End, Hello, Key, Label, Part, Refusal, Request, RowId, Start
+
+_OPEN_ROWS = 32
+"""A row takes late datagrams until this many later rows have begun on its flow."""
+_OURS = bytes([c.SOH, c.MARK])
+
+
+@dataclass
+class _Row:
+    may_predate_capture: bool
+    label: Label | None = None
+    times_ns: dict[int, int] = field(default_factory=dict)
+    answered: bool = False
+    ended: bool = False
+    refused: bool = False
+
+
+class ReplayDatagrams:
+    knows = staticmethod(signatures.opens_frame)
+
+    def __init__(self, flow: Flow, findings: Findings) -> None:
+        flow.protocol = "ksreplay"
+        self._flow, self._findings = flow, findings
+        self._paper = PaperDatagrams(flow, findings)
+        self._rows: dict[RowId, _Row] = {}
+        self._random: bytes | None = None
+        self._from_outset = False
+        self._keys_unreadable = False
+        self._parts = b""
+
+    def feed(self, pieces: list[tuple[int, Piece]]) -> None:
+        for place, time_ns, payload in heapq.merge(*(piece.packets() for _, piece in pieces)):
+            if not payload.startswith(_OURS):
+                self._paper.read(place, time_ns, payload)
+                continue
+            try:
+                self._read(messages.decode(payload), time_ns)
+            except ProtocolError:
+                self._flow.oddities[Oddity.UNREADABLE] += len(payload)
+                snapped = Oddity.SNAPPED in self._flow.oddities
+                self._keys_unreadable |= snapped and payload[2:3] in (b"", bytes([c.Kind.KEY]))
+
+    def close(self) -> None:
+        self._finish_all()
+        self._paper.close()
+
+    def _row(self, row_id: RowId) -> _Row:
+        row = self._rows.get(row_id)
+        if row is None:
+            if len(self._rows) == _OPEN_ROWS:
+                self._finish(self._rows.pop(next(iter(self._rows))), Drop.GAP)
+            row = self._rows[row_id] = _Row(may_predate_capture=not self._from_outset)
+            self._from_outset = True
+        return row
+
+    def _read(self, message: messages.Message, time_ns: int) -> None:
+        if isinstance(message, Key):
+            row = self._row(message.id)
+            row.answered = True
+            if message.position in row.times_ns:
+                self._flow.oddities[Oddity.REPEATED] += 1
+            else:
+                row.times_ns[message.position] = time_ns
+        elif isinstance(message, Start | Request):
+            row = self._row(message.label.id)
+            row.label = message.label
+            row.answered |= isinstance(message, Start)
+        elif isinstance(message, End):
+            row = self._row(message.id)
+            row.answered = row.ended = True
+        elif isinstance(message, Refusal):
+            if message.id in self._rows:
+                self._rows[message.id].refused = True
+        elif isinstance(message, Part):
+            self._read_part(message, time_ns)
+        else:
+            self._from_outset = True
+            if isinstance(message, Hello) and message.random != self._random:
+                self._random = message.random
+                self._finish_all()  # Another host has the same port, and perhaps another clock.
+
+    def _read_part(self, part: Part, time_ns: int) -> None:
+        if part.offset in (0, len(self._parts)):
+            self._parts = self._parts[: part.offset] + part.data
+            if len(self._parts) >= part.total:
+                whole, self._parts = self._parts, b""
+                if isinstance(message := messages.decode(whole), Request):
+                    self._read(message, time_ns)
+
+    def _finish_all(self) -> None:
+        for row in self._rows.values():
+            self._finish(row, Drop.UNFINISHED)
+        self._rows = {}
+
+    def _finish(self, row: _Row, without_end: Drop) -> None:
+        if not row.answered:
+            self._flow.dropped[Drop.REFUSED if row.refused else Drop.UNANSWERED] += 1
+            return
+        if row.label is None:
+            self._flow.dropped[Drop.NO_BEGINNING] += 1
+            return
+        times_ns = [row.times_ns.get(position, NO_TIME) for position in range(len(row.label.text))]
+        # A key that the capture could not have seen must not pass for one that the network lost.
+        if NO_TIME in times_ns and not row.ended:
+            self._flow.dropped[without_end] += 1
+        elif NO_TIME in times_ns and self._keys_unreadable:
+            self._flow.dropped[Drop.GAP] += 1
+        elif times_ns[0] == NO_TIME and row.may_predate_capture:
+            self._flow.dropped[Drop.NO_BEGINNING] += 1
+        else:
+            self._findings.add_row(self._flow, row.label, times_ns)

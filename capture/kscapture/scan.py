@@ -1,0 +1,72 @@
+"""One pass over the capture files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kscapture import headers
+from kscapture.conversations import Conversations
+from kscapture.errors import CaptureError
+from kscapture.findings import FILE_SHIFT, Findings
+from kscapture.packets import NO_TIME
+from kscapture.reader import BATCH_BYTES, CaptureFile
+from ksprotocols.constants import PSK_BYTES
+from ksprotocols.keyfile import read_key
+
+Captures = Sequence[Path | str] | Path | str
+KEY_FILE = "run.key"
+_RING_OVERLAP_NS = 10**7
+
+
+def _named(captures: Captures) -> list[Path]:
+    return [Path(captures)] if isinstance(captures, Path | str) else list(map(Path, captures))
+
+
+def capture_files(captures: Captures) -> list[Path]:
+    """The files that `captures` names. A run folder stands for its captures."""
+    paths: dict[Path, Path] = {}
+    for named in _named(captures):
+        found = sorted(named.glob("capture*.pcap*")) if named.is_dir() else [named]
+        if not found:
+            raise CaptureError(f"{named} holds no capture*.pcap or capture*.pcapng. Name the capture files.")
+        for path in found:
+            if path.resolve() in paths:
+                raise CaptureError(f"{path} is named twice, which would double its rows. Name it once.")
+            paths[path.resolve()] = path
+    if not paths:
+        raise CaptureError("no capture was named. Give a pcap or pcapng file, or a run folder.")
+    return list(paths.values())
+
+
+def _folder_key(captures: Captures) -> bytes | None:
+    keys = {read_key(named / KEY_FILE) for named in _named(captures) if (named / KEY_FILE).exists()}
+    if len(keys) > 1:
+        raise CaptureError("the run folders have different keys. Convert one at a time.")
+    return keys.pop() if keys else None
+
+
+def _first_time_ns(path: Path) -> int:
+    if path.exists() and not path.is_file():
+        raise CaptureError(f"{path} is a pipe or a device, which can only be read alone. Save it to a file.")
+    return next((int(packets.time_ns[0]) for packets in CaptureFile(path, batch_bytes=4096)), NO_TIME)
+
+
+def scan(captures: Captures, key: bytes | None = None, batch_bytes: int = BATCH_BYTES) -> Findings:
+    if key is not None and len(key) != PSK_BYTES:
+        raise CaptureError(f"the key has {len(key)} bytes, not {PSK_BYTES}. Read it with keyfile.read_key.")
+    paths = capture_files(captures)
+    if len(paths) > 1:  # A ring of files wraps around, so their names do not give their order.
+        paths.sort(key=_first_time_ns)
+    findings = Findings(paths, key or _folder_key(captures))
+    conversations, last_ns = Conversations(findings), NO_TIME
+    for index, path in enumerate(paths):
+        file = CaptureFile(path, batch_bytes)
+        for count, packets in enumerate(file):
+            # Flows continue from one ring file to the next, but files that overlap are separate captures.
+            if count == 0 and int(packets.time_ns[0]) < last_ns - _RING_OVERLAP_NS:
+                conversations.close()
+            last_ns = int(packets.time_ns[-1])
+            findings.packets += len(packets.number)
+            conversations.feed(headers.parse(packets, findings.others), index << FILE_SHIFT)
+        findings.warnings += file.warnings
+    conversations.close()
+    return findings
