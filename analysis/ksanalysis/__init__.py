@@ -1,0 +1,39 @@
+"""Keystroke detectors and their evaluation. It needs no board, emulator or compiler."""
+
+from ksanalysis.channels import NamedTable
+from ksanalysis.comparison import compare, subject_subsets
+from ksanalysis.detectors.background import Background
+from ksanalysis.detectors.registry import (
+    CLASSICAL_DETECTORS,
+    DEFAULT_DETECTORS,
+    detector_names,
+    make_detector,
+)
+from ksanalysis.errors import DetectorError, EvaluationError
+from ksanalysis.evaluation import evaluate, evaluate_all
+from ksanalysis.fusion import Fusion
+from ksanalysis.noise import Noise
+from ksanalysis.results import Evaluation, summarise
+from ksanalysis.settings import Settings
+from ksprotocols.table_reader import read_table
+
+__all__ = [
+    "CLASSICAL_DETECTORS",
+    "DEFAULT_DETECTORS",
+    "Background",
+    "DetectorError",
+    "Evaluation",
+    "EvaluationError",
+    "Fusion",
+    "NamedTable",
+    "Noise",
+    "Settings",
+    "compare",
+    "detector_names",
+    "evaluate",
+    "evaluate_all",
+    "make_detector",
+    "read_table",
+    "subject_subsets",
+    "summarise",
+]

@@ -1,0 +1,1 @@
+"""Detectors: scikit-learn-style estimators whose `decision_function` is higher for anomalies."""

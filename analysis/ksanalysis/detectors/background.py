@@ -1,0 +1,34 @@
+"""Other subjects' rows, for detectors that learn from them."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from ksanalysis.arrays import Rows
+
+_Learnt = TypeVar("_Learnt")
+
+
+@dataclass(frozen=True, eq=False)
+class Background:
+    """What `fit` gets as `background` when a detector's class sets `uses_background = True`."""
+
+    rows: Mapping[str, Rows]
+    """Enrolment rows by subject, oldest first, the claimant's among them. None is a test row."""
+    claimant: str = ""
+    _learnt: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def of(self, claimant: str) -> "Background":
+        """The same rows, and all that was learnt from them, for another claimant."""
+        return replace(self, claimant=claimant)
+
+    @property
+    def others(self) -> dict[str, Rows]:
+        return {subject: rows for subject, rows in self.rows.items() if subject != self.claimant}
+
+    def shared(self, key: Hashable, learn: Callable[[], _Learnt]) -> _Learnt:
+        """Calls `learn` once for all claimants. `key` must hold every setting that it depends on."""
+        if key not in self._learnt:
+            self._learnt[key] = learn()
+        learnt: _Learnt = self._learnt[key]
+        return learnt

@@ -1,0 +1,60 @@
+"""What all our detectors share: scikit-learn's conventions, checked input, and scoring in bounded memory."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from ksanalysis.arrays import Rows, Scores
+from ksanalysis.errors import DetectorError
+from ksanalysis.settings import MIN_TRAIN_ROWS
+
+LEAST_SPREAD_S = 1e-6
+"""Stands in for the spread of a feature that never varied in training."""
+_BLOCK_CELLS = 1 << 17  # Test rows × training rows at a time: a block of distances stays in the cache.
+
+
+def checked_rows(values: ArrayLike) -> Rows:
+    rows = np.asarray(values, dtype=float)
+    if rows.ndim != 2 or not rows.shape[1]:
+        raise DetectorError(f"expected typings × features, but the array has shape {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise DetectorError("a row holds NaN or infinity. Leave out rows with lost keys, as evaluate does.")
+    return rows
+
+
+class Detector(BaseEstimator, ABC):  # type: ignore[misc]
+    """Learns one subject from rows of seconds, oldest first. Higher scores are more anomalous."""
+
+    uses_background: ClassVar[bool] = False
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        rows = checked_rows(X)
+        if len(rows) < MIN_TRAIN_ROWS:
+            raise DetectorError(f"training takes {MIN_TRAIN_ROWS} rows or more, not {len(rows)}")
+        self._fit(rows)
+        self.n_samples_fit_, self.n_features_in_ = rows.shape
+        return self
+
+    def decision_function(self, X: ArrayLike) -> Scores:
+        if not hasattr(self, "n_features_in_"):
+            raise NotFittedError(f"call fit before asking {type(self).__name__} for scores")
+        rows = checked_rows(X)
+        if rows.shape[1] != self.n_features_in_:
+            raise DetectorError(
+                f"the rows have {rows.shape[1]} features, and training had {self.n_features_in_}"
+            )
+        scores = np.empty(len(rows))
+        step = max(_BLOCK_CELLS // self.n_samples_fit_, 1)
+        for start in range(0, len(rows), step):
+            scores[start : start + step] = self._score(rows[start : start + step])
+        return scores
+
+    @abstractmethod
+    def _fit(self, rows: Rows) -> None: ...
+
+    @abstractmethod
+    def _score(self, rows: Rows) -> Scores: ...

@@ -1,0 +1,26 @@
+"""The clustering detector of Kang et al. (2007)."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from ksanalysis.arrays import Rows, Scores
+from ksanalysis.detectors.base import Detector
+
+
+class KMeans(Detector):
+    """Distance to the nearest of three cluster centres."""
+
+    def __init__(self, clusters: int = 3, random_state: int | None = 0) -> None:
+        self.clusters = clusters
+        self.random_state = random_state
+
+    def _fit(self, rows: Rows) -> None:
+        from sklearn import cluster  # Slow to import, and the registry loads every detector.
+
+        clusters = min(self.clusters, len(np.unique(rows, axis=0)))
+        self.centres_ = (
+            cluster.KMeans(clusters, n_init=10, random_state=self.random_state).fit(rows).cluster_centers_
+        )
+
+    def _score(self, rows: Rows) -> Scores:
+        return np.asarray(cdist(rows, self.centres_).min(axis=1))

@@ -1,0 +1,97 @@
+"""Anyone's estimator, made to follow our conventions: a fresh copy per subject, higher is more anomalous."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from ksanalysis.arrays import Rows, Scores
+from ksanalysis.detectors.background import Background
+from ksanalysis.errors import DetectorError
+
+
+def _scores_normal_rows_higher(estimator: Any) -> bool:
+    """True of scikit-learn's outlier detectors. PyOD's call themselves outlier detectors too, but do not."""
+    if hasattr(estimator, "steps"):
+        return _scores_normal_rows_higher(estimator.steps[-1][1])
+    from_pyod = any(parent.__module__.startswith("pyod.") for parent in type(estimator).__mro__)
+    return isinstance(estimator, OutlierMixin) and not from_pyod
+
+
+def _anomaly_scores(estimator: Any, rows: Rows) -> Scores:
+    if not hasattr(estimator, "decision_function"):  # A density model, such as GaussianMixture.
+        return -np.asarray(estimator.score_samples(rows), dtype=float)
+    scores = np.asarray(estimator.decision_function(rows), dtype=float)
+    return -scores if _scores_normal_rows_higher(estimator) else scores
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    build: Callable[..., Any]
+    """Makes an unfitted estimator from keyword arguments."""
+    arguments: Mapping[str, Any]
+    """What the user chose. It overrides whatever we would fill in."""
+    open_parameters: frozenset[str]
+    """The parameters that we may fill in."""
+    seed: int
+
+    def make(self, feature_names: Sequence[str] | None = None) -> Any:
+        # Without novelty, scikit-learn's LocalOutlierFactor cannot score new rows.
+        known = {
+            "random_state": self.seed,
+            "seed": self.seed,
+            "feature_names": feature_names,
+            "novelty": True,
+        }
+        filled = {
+            name: known[last] for name in self.open_parameters if (last := name.split("__")[-1]) in known
+        }
+        try:
+            estimator = self.build(**filled | dict(self.arguments))
+        except Exception as error:
+            raise DetectorError(
+                f"cannot build the detector {self.name}: {error}. Check its arguments."
+            ) from error
+        scores = any(hasattr(estimator, method) for method in ("decision_function", "score_samples"))
+        if not (hasattr(estimator, "fit") and scores):
+            raise DetectorError(
+                f"{self.name} is not a detector: it needs the methods fit and decision_function"
+            )
+        return estimator
+
+    @cached_property
+    def uses_background(self) -> bool:
+        return bool(getattr(self.make(), "uses_background", False))
+
+    def score(self, train: Rows, rows: Rows, feature_names: Sequence[str], background: Background) -> Scores:
+        estimator, place = (
+            self.make(feature_names),
+            f"the detector {self.name}, on subject {background.claimant},",
+        )
+        try:
+            estimator.fit(train, **({"background": background} if self.uses_background else {}))
+            scores = _anomaly_scores(estimator, rows)
+        except Exception as error:  # Other people's code may raise anything.
+            raise DetectorError(
+                f"{place} failed with {len(train)} training rows: {type(error).__name__}: {error}"
+            ) from error
+        if scores.shape not in ((len(rows),), (len(rows), 1)):
+            raise DetectorError(
+                f"{place} gave scores of shape {scores.shape} for {len(rows)} rows, not one each"
+            )
+        if np.isnan(scores).any():
+            raise DetectorError(f"{place} gave NaN as a score. Check how it treats features that never vary.")
+        largest = float(np.finfo(np.float32).max)  # Infinity is kept for rows that never arrived.
+        return np.nan_to_num(scores.ravel(), posinf=largest, neginf=-largest)
+
+
+def parameters_of(build: Callable[..., Any]) -> frozenset[str]:
+    try:
+        return frozenset(inspect.signature(build).parameters)
+    except ValueError:  # Classes written in C may have no signature.
+        return frozenset()

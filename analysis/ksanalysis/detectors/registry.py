@@ -1,0 +1,137 @@
+"""Finds detectors: ours by name, other people's by entry point or as module:Class."""
+
+import ast
+import pkgutil
+import re
+import sys
+from collections.abc import Callable
+from difflib import get_close_matches
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import clone
+
+from ksanalysis.detectors.recipe import Recipe, parameters_of
+from ksanalysis.errors import DetectorError
+
+ENTRY_POINT_GROUP = "ksreplay.detectors"
+DEFAULT_DETECTORS = ("manhattan-scaled", "nn-mahalanobis", "nn-psr")
+
+_CLASSICAL = {
+    "bayes": "covariance:Bayes",
+    "euclidean": "distances:Euclidean",
+    "euclidean-normed": "distances:EuclideanNormed",
+    "fuzzy": "fuzzy:Fuzzy",
+    "kmeans": "kmeans:KMeans",
+    "mahalanobis": "covariance:Mahalanobis",
+    "mahalanobis-normed": "covariance:MahalanobisNormed",
+    "manhattan": "distances:Manhattan",
+    "manhattan-filtered": "distances:ManhattanFiltered",
+    "manhattan-scaled": "distances:ManhattanScaled",
+    "nn-autoassoc": "perceptrons:AutoAssociative",
+    "nn-mahalanobis": "covariance:NearestMahalanobis",
+    "nn-psr": "covariance:NearestPSR",
+    "nn-standard": "perceptrons:StandardNetwork",
+    "svm": "svm:SVM",
+    "svm-scaled": "svm:SVMScaled",
+    "zscore": "distances:ZScore",
+    "zscore-tuned": "distances:ZScoreTuned",
+}
+_OURS: dict[str, str] = {}
+_BUILT_IN = {name: f"{__package__}.{place}" for name, place in (_CLASSICAL | _OURS).items()}
+CLASSICAL_DETECTORS = tuple(_CLASSICAL)
+
+
+def _places() -> dict[str, str]:
+    """A plug-in cannot take a built-in name, so published figures keep their meaning."""
+    plugged = {entry.name: entry.value for entry in entry_points(group=ENTRY_POINT_GROUP)}
+    return _BUILT_IN | {name: place for name, place in sorted(plugged.items()) if name not in _BUILT_IN}
+
+
+def detector_names() -> list[str]:
+    return list(_places())
+
+
+def describe_detectors() -> dict[str, str]:
+    """Each name with the first line of its class's docstring, or with why it does not load."""
+    descriptions = {}
+    for name in _places():
+        try:
+            descriptions[name] = (_load(name).__doc__ or "").strip().partition("\n")[0]
+        except DetectorError as error:
+            descriptions[name] = str(error)
+    return descriptions
+
+
+def _load(name: str) -> Callable[..., Any]:
+    place = name if ":" in name else _BUILT_IN.get(name.lower()) or _places().get(name)
+    if place is None:
+        guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, _places(), n=1))
+        raise DetectorError(
+            f"there is no detector called {name!r}.{guess} "
+            f"Give module:Class, or one of {', '.join(_places())}."
+        )
+    search_path = sys.path.copy()
+    if ":" in name:  # A user's own module may lie in the working folder.
+        sys.path.append(str(Path.cwd()))
+    try:
+        found: Callable[..., Any] = pkgutil.resolve_name(place)
+    except Exception as error:  # Importing other people's code may raise anything.
+        raise DetectorError(
+            f"cannot load the detector {name}: {error}. Write it as module:Class, and install its package or "
+            "run from the folder that holds its file."
+        ) from error
+    finally:
+        sys.path[:] = search_path
+    if not callable(found):
+        raise DetectorError(f"{name} is not a class. Write the detector as module:Class.")
+    return found
+
+
+def _parse(spec: str) -> tuple[str, dict[str, Any]]:
+    """Arguments are Python literals; nothing in them is run."""
+    name, arguments = re.split(r"(?=\()|\Z", spec.strip(), maxsplit=1)
+    try:
+        call = ast.parse(f"f{arguments or '()'}", mode="eval").body
+        if not isinstance(call, ast.Call) or call.args or not isinstance(call.func, ast.Name):
+            raise ValueError
+        return name.strip(), {str(each.arg): ast.literal_eval(each.value) for each in call.keywords}
+    except (SyntaxError, ValueError, TypeError) as error:
+        raise DetectorError(
+            f"cannot read the arguments in {spec!r}. Name each and quote text, as in "
+            "pyod.models.knn:KNN(n_neighbors=3, method='mean')."
+        ) from error
+
+
+def _from_instance(estimator: Any, seed: int) -> Recipe:
+    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    unset = frozenset(name for name, value in parameters.items() if value is None or value is False)
+
+    def build(**arguments: Any) -> Any:
+        copy = clone(estimator, safe=False)
+        if arguments:
+            copy.set_params(**arguments)
+        return copy
+
+    name = " ".join(repr(estimator).split()) if parameters else type(estimator).__name__
+    return Recipe(name, build, {}, unset, seed)
+
+
+def resolve(detector: object, seed: int = 0) -> Recipe:
+    """From a name or module:Class, with any arguments in brackets, or from a class or an estimator."""
+    if isinstance(detector, str):
+        name, arguments = _parse(detector)
+        build = _load(name)
+        recipe = Recipe(detector, build, arguments, parameters_of(build), seed)
+    elif isinstance(detector, type):
+        recipe = Recipe(detector.__name__, detector, {}, parameters_of(detector), seed)
+    else:
+        recipe = _from_instance(detector, seed)
+    recipe.make()  # Wrong arguments show now, not after other detectors have run.
+    return recipe
+
+
+def make_detector(spec: str, seed: int = 0) -> Any:
+    """An unfitted estimator, such as make_detector("zscore(limit=1.5)")."""
+    return resolve(spec, seed).make()

@@ -1,0 +1,11 @@
+"""Errors whose message is meant for the user."""
+
+from ksprotocols.errors import KsError
+
+
+class EvaluationError(KsError):
+    """The data and the settings do not make an evaluation."""
+
+
+class DetectorError(KsError, ValueError):
+    """A detector cannot be found, built or run. A ValueError too, as scikit-learn's callers expect."""

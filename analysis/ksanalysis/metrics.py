@@ -1,0 +1,87 @@
+"""Error rates from genuine and impostor scores. An attempt is accepted at or below the threshold."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ksanalysis.arrays import Scores
+from ksanalysis.errors import EvaluationError
+
+
+class Curve(NamedTuple):
+    """The corners of the ROC, from rejecting everyone to accepting everyone."""
+
+    threshold: Scores
+    far: Scores
+    """The share of impostor attempts accepted."""
+    frr: Scores
+    """The share of genuine attempts rejected."""
+
+
+class Confusion(NamedTuple):
+    true_accepts: int
+    false_rejects: int
+    false_accepts: int
+    true_rejects: int
+
+    @property
+    def far(self) -> float:
+        return self.false_accepts / (self.false_accepts + self.true_rejects)
+
+    @property
+    def frr(self) -> float:
+        return self.false_rejects / (self.false_rejects + self.true_accepts)
+
+
+def _sorted(scores: ArrayLike) -> Scores:
+    ordered = np.sort(np.asarray(scores, dtype=float), axis=None)
+    if not len(ordered) or np.isnan(ordered[-1]):
+        raise EvaluationError("error rates need at least one genuine and one impostor score, and no NaN")
+    return ordered
+
+
+def _accepted(ordered: Scores, thresholds: Scores) -> Scores:
+    return np.searchsorted(ordered, thresholds, side="right") / len(ordered)
+
+
+def error_curve(genuine: ArrayLike, impostor: ArrayLike) -> Curve:
+    """Tied scores move together. The curve bends only at genuine scores, so only they are visited."""
+    genuine, impostor = _sorted(genuine), _sorted(impostor)
+    distinct = np.unique(genuine)
+    corners = np.column_stack([np.nextafter(distinct, -np.inf), distinct]).ravel()
+    return Curve(
+        np.concatenate([[-np.inf], corners, [np.inf]]),
+        np.concatenate([[0], _accepted(impostor, corners), [1]]),
+        np.concatenate([[1], 1 - _accepted(genuine, corners), [0]]),
+    )
+
+
+def equal_error_rate(genuine: ArrayLike, impostor: ArrayLike) -> float:
+    """Where FAR meets FRR, interpolated linearly between the two ROC points around the crossing."""
+    _, far, frr = error_curve(genuine, impostor)
+    gap = far - frr
+    after = int(np.argmax(gap >= 0))
+    before = after - 1
+    return float(far[before] + (far[after] - far[before]) * gap[before] / (gap[before] - gap[after]))
+
+
+def equal_error_threshold(genuine: ArrayLike, impostor: ArrayLike) -> float:
+    """The score at which FAR and FRR are closest. It is chosen with hindsight."""
+    genuine, impostor = _sorted(genuine), _sorted(impostor)
+    candidates = np.unique(np.concatenate([[-np.inf], genuine, impostor]))
+    candidates = candidates[candidates < np.inf]
+    gap = _accepted(impostor, candidates) + _accepted(genuine, candidates) - 1
+    return float(candidates[np.argmin(np.abs(gap))])
+
+
+def zero_miss_false_alarm_rate(genuine: ArrayLike, impostor: ArrayLike) -> float:
+    """The share of genuine attempts rejected when every impostor is."""
+    return float(np.mean(_sorted(genuine) >= _sorted(impostor)[0]))
+
+
+def confusion(genuine: ArrayLike, impostor: ArrayLike, threshold: float) -> Confusion:
+    """An attempt that could not be scored is rejected at any threshold."""
+    limit = min(threshold, np.finfo(float).max)
+    own, other = _sorted(genuine) <= limit, _sorted(impostor) <= limit
+    return Confusion(int(own.sum()), int((~own).sum()), int(other.sum()), int((~other).sum()))

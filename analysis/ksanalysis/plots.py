@@ -1,0 +1,90 @@
+"""ROC, DET and noise plots. They use no window and none of pyplot's global state."""
+
+from collections.abc import Sequence
+from itertools import cycle, product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import ndtr, ndtri
+
+from ksanalysis.errors import EvaluationError
+from ksanalysis.metrics import error_curve
+from ksanalysis.results import Evaluation
+from ksprotocols.files import replacing
+
+_DET_TICKS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
+_FAR, _FRR = "False accept rate (impostors let in)", "False reject rate (genuine typings refused)"
+
+
+def _axes(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=(6.4, 5.2), dpi=150)
+    axes = figure.subplots()
+    axes.set(title=title, xlabel=x_label, ylabel=y_label)
+    axes.grid(alpha=0.3)
+    return figure, axes
+
+
+def _draw(axes: Axes, lines: dict[str, tuple[Any, Any]], **style: Any) -> None:
+    looks = cycle(product(("-", "--", ":", "-."), colormaps["tab10"](range(10))))
+    handles = [
+        axes.plot(*points, linestyle=dashes, color=colour, **style)[0]
+        for points, (dashes, colour) in zip(lines.values(), looks, strict=False)
+    ]
+    legend = axes.legend(handles, lines, loc="upper center", bbox_to_anchor=(0.5, -0.13), frameon=False)
+    for text in legend.get_texts():
+        text.set_parse_math(False)  # Dataset names may hold dollar signs.
+
+
+def _pooled_rates(evaluations: Sequence[Evaluation]) -> dict[str, tuple[Any, Any]]:
+    shown = [part for each in evaluations for part in (each, each.unseen) if part]
+    return {each.label: error_curve(*each.pooled_scores())[1:] for each in shown}
+
+
+def roc_figure(evaluations: Sequence[Evaluation]) -> Figure:
+    figure, axes = _axes("ROC, one threshold for all subjects", _FAR, "True accept rate")
+    axes.plot([0, 1], [1, 0], color="0.7", linewidth=0.8)
+    _draw(axes, {label: (far, 1 - frr) for label, (far, frr) in _pooled_rates(evaluations).items()})
+    axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
+    return figure
+
+
+def det_figure(evaluations: Sequence[Evaluation]) -> Figure:
+    figure, axes = _axes("DET, one threshold for all subjects", _FAR, _FRR)
+    limits = _DET_TICKS[0], _DET_TICKS[-1]
+    deviate = (lambda rate: ndtri(np.clip(rate, 1e-9, 1 - 1e-9)), ndtr)
+    axes.set_xscale("function", functions=deviate)
+    axes.set_yscale("function", functions=deviate)
+    axes.plot(limits, limits, color="0.7", linewidth=0.8)
+    _draw(axes, _pooled_rates(evaluations))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_ticks(_DET_TICKS, [f"{tick:g}" for tick in _DET_TICKS])
+    axes.set(xlim=limits, ylim=limits)
+    return figure
+
+
+def noise_figure(evaluations: Sequence[Evaluation]) -> Figure:
+    """Mean EER against the signal-to-noise ratio, from evaluations whose settings have noise."""
+    figure, axes = _axes("Half-normal delay noise", "Signal-to-noise ratio (dB)", "Mean EER over subjects")
+    series: dict[str, list[tuple[float, float]]] = {}
+    for each in (part for whole in evaluations for part in (whole, whole.unseen) if part):
+        if noise := each.settings.noise:
+            series.setdefault(f"{each.label}, scaled by {noise.scale}", []).append((noise.snr_db, each.eer))
+    if not series:
+        raise EvaluationError("none of these evaluations has noise. Give Settings(noise=Noise(dB)).")
+    _draw(
+        axes,
+        {label: tuple(zip(*sorted(points), strict=True)) for label, points in series.items()},
+        marker=".",
+    )
+    axes.set_ylim(bottom=0)
+    return figure
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """The format follows the file's extension."""
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:].lower(), bbox_inches="tight")

@@ -1,0 +1,120 @@
+"""A batch of evaluations as records for JSON, and the same records as text."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from ksanalysis.comparison import compare, subject_subsets
+from ksanalysis.results import Evaluation
+
+Record = dict[str, Any]
+_WIDTH = 100
+
+
+def records(
+    evaluations: Sequence[Evaluation],
+    *,
+    threshold: float | None = None,
+    paired: bool = False,
+    subset_size: int | None = None,
+    draws: int = 50,
+) -> list[Record]:
+    """Each summary, with subject subsets if a size is given, and `paired` with the first evaluation."""
+    summaries = [evaluation.summary(threshold) for evaluation in evaluations]
+    for evaluation, summary in zip(evaluations, summaries, strict=True):
+        if paired and evaluation is not evaluations[0]:
+            summary["comparison"] = compare(evaluation, evaluations[0])._asdict()
+        if subset_size:
+            summary["subsets"] = subject_subsets(evaluation, subset_size, draws)._asdict()
+    return summaries
+
+
+def _rate(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def _span(ends: tuple[float, float] | None) -> str:
+    return "-" if ends is None else f"{ends[0]:.3f} to {ends[1]:.3f}"
+
+
+_COLUMNS: dict[str, Callable[[Record], str]] = {
+    "detector": lambda record: record["detector"],
+    "mean EER": lambda record: _rate(record["eer"]),
+    "sd": lambda record: _rate(record["eer_sd"]),
+    "95% interval": lambda record: _span(record["eer_ci95"]),
+    "pooled EER": lambda record: _rate(record["eer_pooled"]),
+    "zero-miss FA": lambda record: _rate(record["zero_miss_far"]),
+}
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for first, *others in rows:
+        yield "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
+
+
+def _heading(record: Record) -> tuple[str, ...]:
+    title = record["dataset"] + (f", tested on {record['test_dataset']}" if record["test_dataset"] else "")
+    title += " (synthetic)" if record["synthetic"] else ""
+    extras = "".join(f", {name} {record[name]}" for name in ("fusion", "noise") if record[name])
+    return (
+        f"{title}: features {record['features']}, protocol {record['protocol']}{extras}",
+        *textwrap.wrap(f"Split: {record['split_description']}.", _WIDTH),
+        f"{record['subjects']} subjects, {record['train_rows']} training rows, "
+        f"{record['genuine_tests']} genuine and {record['impostor_tests']} impostor tests, "
+        f"{record['failure_to_acquire_rate']:.2%} failure to acquire",
+    )
+
+
+def _remarks(record: Record) -> Iterator[str]:
+    if record["eer_unseen"] is not None:
+        yield f"mean EER {_rate(record['eer_unseen'])} against impostors unseen in training"
+    if record["failure_to_acquire_rate"] or record["failures_to_enrol"]:
+        yield f"mean EER {_rate(record['eer_acquired'])} if rows with lost keys are dropped, not rejected"
+    if rates := record.get("at_threshold"):
+        yield f"FAR {_rate(rates['far'])}, FRR {_rate(rates['frr'])} at threshold {rates['threshold']:g}"
+    if rates := record.get("at_enrolment_threshold"):
+        aim = f"thresholds set at enrolment for FRR {rates['target_frr']:g}"
+        yield f"FAR {_rate(rates['far'])}, FRR {_rate(rates['frr'])} at {aim}"
+    if subsets := record.get("subsets"):
+        yield (
+            f"mean EER {_rate(subsets['eer'])} over {subsets['draws']} draws of "
+            f"{subsets['subjects']} subjects ({_span(subsets['interval'])}: over draws, not people)"
+        )
+    if pair := record.get("comparison"):
+        yield (
+            f"{pair['eer_difference']:+.4f} mean EER against {pair['baseline']} ({_span(pair['ci95'])}, "
+            f"p = {pair['p_value']:.2g}, {pair['subjects']} subjects paired)"
+        )
+
+
+def as_text(results: Sequence[Record]) -> str:
+    blocks = []
+    for heading, group in groupby(results, _heading):
+        members = list(group)
+        table = _aligned([list(_COLUMNS), *([cell(each) for cell in _COLUMNS.values()] for each in members)])
+        remarks = [f"{each['detector']}: {remark}" for each in members for remark in _remarks(each)]
+        blocks += ["\n".join(heading), "\n".join(table), *(["\n".join(remarks)] if remarks else [])]
+    return "\n\n".join(
+        [*blocks, "Mean EER gives each subject a threshold of their own; pooled EER uses one for all."]
+    )
+
+
+def sweep_as_text(evaluations: Sequence[Evaluation]) -> str:
+    """Mean EER with a row per detector and a column per noise level."""
+    tables: dict[str, dict[str, dict[float, float]]] = {}
+    for whole in evaluations:
+        for each, suffix in ((whole, ""), (whole.unseen, " (unseen impostors)")):
+            if each and (noise := each.settings.noise):
+                title = (
+                    f"{whole.data_label}: mean EER, features {whole.settings.features}, "
+                    f"protocol {whole.settings.protocol}, noise scaled by {noise.scale}"
+                )
+                tables.setdefault(title, {}).setdefault(each.detector + suffix, {})[noise.snr_db] = each.eer
+    blocks = []
+    for title, rows in tables.items():
+        levels = sorted({level for eers in rows.values() for level in eers})
+        cells = [[name, *(_rate(eers.get(level)) for level in levels)] for name, eers in rows.items()]
+        blocks.append("\n".join([title, *_aligned([["dB", *(f"{level:g}" for level in levels)], *cells])]))
+    return "\n\n".join(blocks)

@@ -1,0 +1,220 @@
+"""The outcome of one detector on one dataset, and every figure that follows from its scores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ksanalysis import metrics
+from ksanalysis.arrays import Scores
+from ksanalysis.scoring import Attempts, Claimant, Scorer
+from ksanalysis.settings import Settings
+from ksanalysis.uncertainty import mean_interval
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _frame(data: Any) -> pd.DataFrame:
+    import pandas as pd  # Slow to import, and printed results do without it.
+
+    return pd.DataFrame(data)
+
+
+def _acquired_eer(claimant: Claimant) -> float | None:
+    own, other = (each.scores[np.isfinite(each.scores)] for each in (claimant.genuine, claimant.impostor))
+    return metrics.equal_error_rate(own, other) if len(own) and len(other) else None
+
+
+def _enrolment_threshold(claimant: Claimant, target_frr: float) -> float:
+    scores = claimant.held_out.scores[np.isfinite(claimant.held_out.scores)]
+    # The n + 1 of "weibull" makes the expected share of new rows above the threshold equal the target.
+    return float(np.quantile(scores, 1 - target_frr, method="weibull")) if len(scores) else -np.inf
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    detector: str
+    scorer: Scorer
+    claimants: Sequence[Claimant]
+    unseen: Evaluation | None = None
+    """For a detector that learns from other subjects: the same, against impostors it never saw."""
+    calibrated: Evaluation | None = None
+    """With a target FRR: the same, fitted without the latest enrolment rows, which set its thresholds."""
+
+    def __repr__(self) -> str:
+        return f"<Evaluation of {self.label}: mean EER {self.eer:.4f}>"
+
+    @property
+    def settings(self) -> Settings:
+        return self.scorer.settings
+
+    @property
+    def synthetic(self) -> bool:
+        return self.scorer.enrol.table.synthetic or self.scorer.test.table.synthetic
+
+    @property
+    def data_label(self) -> str:
+        enrol, test = self.scorer.enrol, self.scorer.test
+        names = enrol.name if enrol is test else f"{enrol.name}, tested on {test.name}"
+        return names + (" (synthetic)" if self.synthetic else "")
+
+    @property
+    def label(self) -> str:
+        protocol = "" if self.settings.protocol == "standard" else f", {self.settings.protocol} impostors"
+        return f"{self.detector} on {self.data_label}{protocol}"
+
+    @cached_property
+    def subject_eers(self) -> dict[str, float]:
+        return {
+            each.subject: metrics.equal_error_rate(each.genuine.scores, each.impostor.scores)
+            for each in self.claimants
+        }
+
+    @property
+    def eer(self) -> float:
+        """The mean over subjects, each at a threshold of their own. Rows with a lost key are rejected."""
+        return float(np.mean(list(self.subject_eers.values())))
+
+    def pooled_scores(self) -> tuple[Scores, Scores]:
+        """Every genuine score, and every impostor score."""
+        return (
+            np.concatenate([each.genuine.scores for each in self.claimants]),
+            np.concatenate([each.impostor.scores for each in self.claimants]),
+        )
+
+    def curve(self, subject: str | None = None) -> pd.DataFrame:
+        """Threshold, FAR and FRR, for ROC and DET plots: of one subject, or of one threshold for all."""
+        if subject is None:
+            return _frame(metrics.error_curve(*self.pooled_scores())._asdict())
+        claimant = {each.subject: each for each in self.claimants}[subject]
+        return _frame(metrics.error_curve(claimant.genuine.scores, claimant.impostor.scores)._asdict())
+
+    def _decisions(self, threshold: float | None) -> list[tuple[float, metrics.Confusion]]:
+        if threshold is None and self.calibrated:
+            return self.calibrated._decisions(None)
+        decisions = []
+        for each in self.claimants:
+            scores = each.genuine.scores, each.impostor.scores
+            if threshold is not None:
+                limit = threshold
+            elif self.settings.target_frr is not None:
+                limit = _enrolment_threshold(each, self.settings.target_frr)
+            else:
+                limit = metrics.equal_error_threshold(*scores)
+            decisions.append((limit, metrics.confusion(*scores, limit)))
+        return decisions
+
+    def confusion(self, threshold: float | None = None) -> metrics.Confusion:
+        """Counts over all subjects, with `far` and `frr`. Without a threshold, each subject has their own:
+        the one set at enrolment if there is a target FRR, and else the one nearest their EER."""
+        counts = [counts for _, counts in self._decisions(threshold)]
+        return metrics.Confusion(*np.sum(counts, axis=0).tolist())
+
+    @cached_property
+    def _zero_miss_fars(self) -> list[float]:
+        return [
+            metrics.zero_miss_false_alarm_rate(each.genuine.scores, each.impostor.scores)
+            for each in self.claimants
+        ]
+
+    def per_subject(self, threshold: float | None = None) -> pd.DataFrame:
+        """One row per subject. The counts are at the thresholds that `confusion` describes."""
+        return _frame(
+            {"subject": each.subject, "train_rows": each.train_rows, "eer": self.subject_eers[each.subject]}
+            | {"eer_acquired": _acquired_eer(each), "zero_miss_far": zero_miss, "threshold": limit}
+            | {"far": counts.far, "frr": counts.frr, **counts._asdict()}
+            for each, zero_miss, (limit, counts) in zip(
+                self.claimants, self._zero_miss_fars, self._decisions(threshold), strict=True
+            )
+        )
+
+    def score_frames(self) -> Iterable[pd.DataFrame]:
+        """`scores`, a part at a time."""
+        for each in self.claimants:
+            yield self._attempts(each.subject, each.genuine)
+            yield self._attempts(each.subject, each.impostor)
+
+    def _attempts(self, claimed: str, attempts: Attempts) -> pd.DataFrame:
+        table, rows = self.scorer.test.table, attempts.rows
+        return _frame(
+            {"claimed": claimed, "subject": table.subjects[rows], "sessionIndex": table.sessions[rows]}
+            | {"rep": table.reps[rows], "genuine": table.subjects[rows] == claimed, "score": attempts.scores}
+        )
+
+    def scores(self) -> pd.DataFrame:
+        """One row per attempt: who was claimed, which typing it was, and its score."""
+        import pandas as pd
+
+        return pd.concat(self.score_frames(), ignore_index=True)
+
+    def identity(self) -> dict[str, Any]:
+        """What tells this evaluation from the others of a batch."""
+        enrol, test = self.scorer.enrol, self.scorer.test
+        return {
+            "dataset": enrol.name,
+            "test_dataset": None if test is enrol else test.name,
+            "synthetic": self.synthetic,
+            "detector": self.detector,
+            "features": self.settings.features,
+            "protocol": self.settings.protocol,
+            "fusion": str(self.settings.fusion) if self.settings.fusion else None,
+            "noise": str(self.settings.noise) if self.settings.noise else None,
+        }
+
+    def summary(self, threshold: float | None = None) -> dict[str, Any]:
+        """Every headline figure, as values that JSON can hold."""
+        settings = self.settings
+        eers, zero_miss = list(self.subject_eers.values()), self._zero_miss_fars
+        acquired = [eer for each in self.claimants if (eer := _acquired_eer(each)) is not None]
+        genuine, impostor = self.pooled_scores()
+        summary = self.identity() | {
+            "eer": self.eer,
+            "eer_sd": _deviation(eers),
+            "eer_ci95": mean_interval(eers, settings.seed),
+            "eer_pooled": metrics.equal_error_rate(genuine, impostor),
+            "eer_acquired": float(np.mean(acquired)) if acquired else None,
+            "eer_unseen": self.unseen.eer if self.unseen else None,
+            "zero_miss_far": float(np.mean(zero_miss)),
+            "zero_miss_far_sd": _deviation(zero_miss),
+            "failure_to_acquire_rate": self.failure_to_acquire_rate,
+            "failures_to_enrol": sum(not each.train_rows for each in self.claimants),
+            "split": self.scorer.split.name,
+            "split_description": self.scorer.split.description,
+            "rows": len(self.scorer.enrol.table),
+            "subjects": len(self.claimants),
+            "train_rows": sum(each.train_rows for each in self.claimants),
+            "genuine_tests": len(genuine),
+            "impostor_tests": len(impostor),
+            "snr_db": settings.noise.snr_db if settings.noise else None,
+            "seed": settings.seed,
+        }
+        if threshold is not None:
+            summary["at_threshold"] = {"threshold": threshold} | self._rates(threshold)
+        if self.calibrated:
+            summary["at_enrolment_threshold"] = {"target_frr": settings.target_frr} | self._rates(None)
+        return summary
+
+    def _rates(self, threshold: float | None) -> dict[str, Any]:
+        counts = self.confusion(threshold)
+        return {"far": counts.far, "frr": counts.frr, **counts._asdict()}
+
+    @property
+    def failure_to_acquire_rate(self) -> float:
+        """The share of test rows, each counted once, that lack a value."""
+        split = self.scorer.split
+        rows = np.unique(np.concatenate([*split.genuine.values(), *split.impostor.values()]))
+        return float(np.mean(~np.isfinite(self.scorer.test.rows[rows]).all(axis=1)))
+
+
+def _deviation(values: Sequence[float]) -> float | None:
+    return float(np.std(values, ddof=1)) if len(values) > 1 else None
+
+
+def summarise(evaluations: Iterable[Evaluation]) -> pd.DataFrame:
+    """One row per evaluation, with the columns of `Evaluation.summary`."""
+    return _frame([evaluation.summary() for evaluation in evaluations])

@@ -1,0 +1,47 @@
+"""Everything that an evaluation depends on, besides its data and its detector."""
+
+from dataclasses import dataclass
+
+from ksanalysis.errors import EvaluationError
+from ksanalysis.fusion import Fusion
+from ksanalysis.noise import Noise
+
+MIN_TRAIN_ROWS = 2
+_CHOICES = {"features": ("dd", "all"), "protocol": ("standard", "practised", "unseen", "unseen-practised")}
+_LEAST = {"train_rows": MIN_TRAIN_ROWS, "impostor_rows": 1, "seed": 0}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    features: str = "dd"
+    """"dd" for down-to-down intervals, which a network carries, or "all" for H, DD and UD."""
+    protocol: str = "standard"
+    """"practised" takes impostors who know the phrase, "unseen" keeps them out of every detector's
+    training, and "unseen-practised" does both."""
+    train_rows: int | None = None
+    """Enrol on this many rows, the latest of each subject's enrolment half. The tests stay the same."""
+    impostor_rows: int | None = None
+    """Attempts by each impostor. None is 5 in CMU's layout, and the whole second half elsewhere."""
+    fusion: Fusion | None = None
+    noise: Noise | None = None
+    target_frr: float | None = None
+    """Also report FAR and FRR at thresholds set at enrolment to reject this share of genuine rows."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise EvaluationError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")
+        for name, least in _LEAST.items():
+            if (value := getattr(self, name)) is not None and value < least:
+                raise EvaluationError(f"{name} is {value}. Make it {least} or more.")
+        if self.target_frr is not None and not 0 <= self.target_frr < 1:
+            raise EvaluationError(f"target_frr is {self.target_frr}. Give a share, such as 0.05.")
+
+    @property
+    def practised(self) -> bool:
+        return self.protocol.endswith("practised")
+
+    @property
+    def unseen(self) -> bool:
+        return self.protocol.startswith("unseen")

@@ -1,0 +1,157 @@
+"""Which rows enrol and which test. Only labels decide, so a lost key never moves a row across."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ksanalysis.arrays import Indices
+from ksanalysis.channels import Channel, Warn
+from ksanalysis.errors import EvaluationError
+from ksanalysis.settings import MIN_TRAIN_ROWS, Settings
+
+MAX_COMPARISONS = 100_000_000
+_CMU_SESSIONS, _CMU_REPS = 8, 50
+_CMU_ROWS = _CMU_SESSIONS * _CMU_REPS
+_CMU_IMPOSTOR_ROWS = 5
+_CMU_PRACTISED_START = 5 * _CMU_REPS + 20  # Session 6, repetition 21.
+
+
+@dataclass(frozen=True)
+class Split:
+    """Rows by subject, oldest first. `train` and `background` index the enrolment table."""
+
+    name: str
+    description: str
+    train: dict[str, Indices]
+    """Only subjects with rows enough to enrol and to be tested: the claimants."""
+    background: dict[str, Indices]
+    """The training rows that other subjects' detectors may learn from. None of them is a test row."""
+    genuine: dict[str, Indices]
+    impostor: dict[str, Indices]
+    """The rows with which a subject poses as each of the others."""
+
+
+class _Timeline(NamedTuple):
+    """One subject's rows in both tables, each with its place among all the subject's typings."""
+
+    enrol_rows: Indices
+    enrol_places: Indices
+    test_rows: Indices
+    test_places: Indices
+    length: int
+
+    def enrolled(self, start: int, stop: int) -> Indices:
+        return self.enrol_rows[(self.enrol_places >= start) & (self.enrol_places < stop)]
+
+    def tested(self, start: int, stop: int) -> Indices:
+        return self.test_rows[(self.test_places >= start) & (self.test_places < stop)]
+
+
+def _has_cmu_layout(enrol: Channel, test: Channel) -> bool:
+    """Sessions 1 to 8 of repetitions 1 to 50, most of them there for at least one subject."""
+    labels = np.concatenate(
+        [_labels(each, np.concatenate([*each.timelines.values()])) for each in (enrol, test)]
+    )
+    spans_grid = labels.min(axis=0).tolist() == [1, 1] and labels.max(axis=0).tolist() == [
+        _CMU_SESSIONS,
+        _CMU_REPS,
+    ]
+    return spans_grid and max(map(len, enrol.timelines.values())) >= _CMU_ROWS // 2
+
+
+def _labels(channel: Channel, rows: Indices) -> Indices:
+    return np.column_stack([channel.table.sessions[rows], channel.table.reps[rows]])
+
+
+def _timeline(subject: str, enrol: Channel, test: Channel, layout: str) -> _Timeline:
+    enrol_rows, test_rows = (each.timelines.get(subject, np.empty(0, np.intp)) for each in (enrol, test))
+    labels = np.concatenate([_labels(enrol, enrol_rows), _labels(test, test_rows)])
+    if layout == "cmu":
+        places, length = (labels - 1) @ [_CMU_REPS, 1], _CMU_ROWS
+    else:
+        distinct, places = np.unique(labels, axis=0, return_inverse=True)
+        places, length = places.ravel(), len(distinct)
+    return _Timeline(enrol_rows, places[: len(enrol_rows)], test_rows, places[len(enrol_rows) :], length)
+
+
+def _describe(layout: str, settings: Settings) -> str:
+    count = settings.impostor_rows
+    if layout == "cmu":
+        early, late = "sessions 1-4", "sessions 5-8"
+        start = "session 6, repetition 21" if settings.practised else "session 1, repetition 1"
+        attempts = f"{count or _CMU_IMPOSTOR_ROWS} rows from {start}"
+    else:
+        early, late = "each subject's first half", "the second half"
+        attempts = f"the first {count} rows of the second half" if count else late
+    enrolment = f"the last {settings.train_rows} rows of {early}" if settings.train_rows else early
+    others = "each subject outside the claimant's training group" if settings.unseen else "each other subject"
+    return f"train on {enrolment}; genuine tests: {late}; impostor tests: {attempts} of {others}"
+
+
+def make_split(enrol: Channel, test: Channel, settings: Settings, warn: Warn) -> Split:
+    """Rows of the two channels with the same subject, session and repetition are the same typing."""
+    layout = "cmu" if _has_cmu_layout(enrol, test) else "halves"
+    split = Split(layout, _describe(layout, settings), {}, {}, {}, {})
+    subjects = sorted(enrol.timelines.keys() | test.timelines.keys())
+    for subject in subjects:
+        _add_subject(split, subject, _timeline(subject, enrol, test, layout), settings)
+    _check(split, subjects, enrol, test, settings, warn)
+    return split
+
+
+def _add_subject(split: Split, subject: str, timeline: _Timeline, settings: Settings) -> None:
+    half = timeline.length // 2
+    first = max(half - (settings.train_rows or half), 0)
+    if split.name == "cmu":
+        start = _CMU_PRACTISED_START if settings.practised else 0
+        stop = start + (settings.impostor_rows or _CMU_IMPOSTOR_ROWS)
+        # The rest of a sitting resembles its first attempts too closely to be fair to learn from.
+        shareable = _CMU_REPS if settings.practised else -(-stop // _CMU_REPS) * _CMU_REPS
+    else:
+        start, stop, shareable = half, half + (settings.impostor_rows or timeline.length), 0
+    if len(attempts := timeline.tested(start, stop)):
+        split.impostor[subject] = attempts
+    train, genuine = timeline.enrolled(first, half), timeline.tested(half, timeline.length)
+    if len(train) >= MIN_TRAIN_ROWS and half >= (settings.train_rows or 0) and len(genuine):
+        split.train[subject], split.genuine[subject] = train, genuine
+        split.background[subject] = timeline.enrolled(max(first, shareable), half)
+
+
+def _check(
+    split: Split, subjects: list[str], enrol: Channel, test: Channel, settings: Settings, warn: Warn
+) -> None:
+    name = enrol.name if enrol is test else f"{enrol.name} tested on {test.name}"
+    needed = settings.train_rows or MIN_TRAIN_ROWS
+    if len(subjects) == 1:
+        raise EvaluationError(
+            f"{name} has one subject, {subjects[0]}, so nobody can act as an impostor. Add a second "
+            "subject's rows; for a partial run, send more rows."
+        )
+    if not split.train:
+        raise EvaluationError(
+            f"{name}: no subject has {needed} rows to enrol on and later rows to test ({split.description}). "
+            f"Each needs {2 * needed} rows or more, under the same name in every table."
+        )
+    if any(split.impostor.keys() <= {subject} for subject in split.train):
+        raise EvaluationError(
+            f"{name} has no impostor rows for some subject ({split.description}). Add those rows, or "
+            "choose another --protocol."
+        )
+    comparisons = len(split.train) * sum(map(len, split.impostor.values()))
+    if comparisons > MAX_COMPARISONS:
+        raise EvaluationError(
+            f"{name} makes {comparisons:,} impostor comparisons, and the limit is {MAX_COMPARISONS:,}. "
+            "Lower --impostor-rows, or evaluate fewer subjects at once."
+        )
+    if idle := [subject for subject in subjects if subject not in split.train]:
+        listed = ", ".join(idle[:5]) + (" and others" if len(idle) > 5 else "")
+        warn(
+            f"{name}: {len(idle)} of {len(subjects)} subjects have too few rows "
+            f"to be enrolled and tested: {listed}."
+        )
+    if split.name == "cmu" and (absent := sum(_CMU_ROWS // 2 - len(rows) for rows in split.genuine.values())):
+        warn(
+            f"{test.name} lacks {absent} genuine test rows of CMU's layout. They do not count as failures to "
+            "acquire; if a link lost them, keep them in the table as rows with empty cells."
+        )

@@ -1,0 +1,14 @@
+"""`ksreplay detectors`: the names that --detector accepts."""
+
+import click
+
+
+@click.command("detectors")
+def command() -> None:
+    """List the detectors, built in and plugged in."""
+    from ksanalysis.detectors.registry import describe_detectors
+
+    descriptions = describe_detectors()
+    width = max(map(len, descriptions))
+    for name, description in descriptions.items():
+        click.echo(f"{name:{width}}  {description}")
