@@ -40,7 +40,14 @@ RECORD_TAG_BYTES = 16
 RECORD_NONCE_BYTES = 12
 RANDOM_BYTES = 16
 PSK_BYTES = 32
+SEED_BYTES = 32
 HKDF_LABEL = "ksreplay 1"
+
+# What the firmware prints on its console, and the block that QEMU loads beside it.
+CONSOLE_READY = "ksreplay ready"
+CONSOLE_PANIC = "ksreplay panic: "
+BOOT_BLOCK_ADDRESS = 0x01F00000
+BOOT_BLOCK_MAGIC = 0x4B534231
 
 
 class Kind(IntEnum):
@@ -81,6 +88,15 @@ class Flag(IntEnum):
     DRAWS = 2
 
 
+class Setting(IntEnum):
+    """Bits of a board's settings."""
+
+    SEED = 1
+    KEY = 2
+    PAPER_CRC = 4
+    AES_ONLY = 8
+
+
 class Reason(IntEnum):
     """Why the board refused."""
 
@@ -99,6 +115,6 @@ class Reason(IntEnum):
 def scalars() -> dict[str, int | str]:
     """Every constant above by name, with enum members as KIND_HELLO and so on."""
     named: dict[str, int | str] = {name: value for name, value in globals().items() if name.isupper()}
-    for enum in (Kind, Cipher, Direction, Clock, Flag, Reason):
+    for enum in (Kind, Cipher, Direction, Clock, Flag, Setting, Reason):
         named |= {f"{enum.__name__.upper()}_{member.name}": member.value for member in enum}
     return named

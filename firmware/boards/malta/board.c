@@ -1,0 +1,99 @@
+/* QEMU's Malta board: start-up, the console and sleep. */
+#include <string.h>
+
+#include "malta.h"
+
+#define GT_PCI0_CFGADDR (*(volatile uint32_t *)(GT64120 + 0xCF8))
+#define GT_PCI0_CFGDATA (*(volatile uint32_t *)(GT64120 + 0xCFC))
+#define PIIX4_SLOT 10
+#define PIIX4_PIRQ_ROUTES 0x60
+#define PIC_COMMAND 0x20
+#define PIC_DATA 0x21
+#define PIC_LEVEL_TRIGGERED 0x4D0
+#define UART_DATA 0x3F8
+#define UART_STATUS 0x3FD
+#define UART_EMPTY 0x20
+
+/* Malta has no entropy and no settings of its own, so the host loads this block beside the firmware. */
+struct boot_block {
+    uint32_t magic;
+    uint8_t clock, settings;
+    uint8_t seed[SEED_BYTES], key[PSK_BYTES];
+};
+
+void pci_config_write(unsigned slot, unsigned offset, uint32_t value)
+{
+    GT_PCI0_CFGADDR = 0x80000000u | slot << 11 | offset;
+    GT_PCI0_CFGDATA = value;
+}
+
+/* The card's line is level-triggered and the only one unmasked, so the i8259 never needs an acknowledge. */
+static void route_interrupt(void)
+{
+    pci_config_write(PIIX4_SLOT, PIIX4_PIRQ_ROUTES, 0x01010101u * PCNET_IRQ);
+    port_write(PIC_COMMAND, 0x11); /* ICW1 to ICW4: cascaded, vector 0, slave on line 2, 8086 mode. */
+    port_write(PIC_DATA, 0x00);
+    port_write(PIC_DATA, 0x04);
+    port_write(PIC_DATA, 0x01);
+    port_write(PIC_DATA, ~(1u << PCNET_IRQ));
+    port_write(PIC_LEVEL_TRIGGERED, 1u << PCNET_IRQ);
+}
+
+const struct board_info *board_init(void)
+{
+    /* The addresses are those of QEMU's user network. */
+    static struct board_info info = {
+        .clock = CLOCK_REAL, .address = {10, 0, 2, 15}, .netmask = {255, 255, 255, 0}, .gateway = {10, 0, 2, 2}};
+    struct boot_block *boot = (struct boot_block *)(0x80000000u + BOOT_BLOCK_ADDRESS);
+    if (boot->magic == BOOT_BLOCK_MAGIC) {
+        info.clock = boot->clock;
+        info.settings = boot->settings;
+        memcpy(info.seed, boot->seed, SEED_BYTES);
+        memcpy(info.key, boot->key, PSK_BYTES);
+    }
+    info.tick_ps = clock_init(info.clock == CLOCK_VIRTUAL);
+    route_interrupt();
+    pcnet_init(info.mac);
+    return &info;
+}
+
+/* With Count stopped QEMU has no timer left, so it blocks instead of racing from one expiry to the next. */
+void board_sleep(void)
+{
+    clock_pause();
+    pcnet_arm_interrupt();
+    if (!pcnet_has_frame())
+        cpu_wait_for_interrupt();
+    clock_resume();
+}
+
+void board_console_write(const char *text)
+{
+    for (; *text; text++) {
+        while (!(port_read(UART_STATUS) & UART_EMPTY))
+            ;
+        port_write(UART_DATA, (uint8_t)*text);
+    }
+}
+
+void board_halt(void)
+{
+    clock_pause();
+    port_write(PIC_DATA, 0xFF);
+    for (;;)
+        __asm__ volatile("wait");
+}
+
+static void put_hex(char *out, uint32_t value)
+{
+    for (unsigned digit = 8; digit--; value >>= 4)
+        out[digit] = "0123456789abcdef"[value & 15];
+}
+
+void board_exception(uint32_t cause, uint32_t epc)
+{
+    static char why[] = "exception, Cause ........ at ........";
+    put_hex(why + sizeof "exception, Cause", cause);
+    put_hex(why + sizeof why - 9, epc);
+    core_panic(why);
+}

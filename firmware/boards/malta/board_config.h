@@ -1,0 +1,18 @@
+/* Sizes and speed of QEMU's Malta board. */
+#pragma once
+
+#define BOARD_NAME "malta"
+
+#define BOARD_FLOWS 256
+/* Keys that all running rows may hold together. */
+#define BOARD_KEYS 16384
+/* An unacknowledged key takes one small buffer in lwIP, and one in the link for itself or its ACK. */
+#define BOARD_SMALL_BUFFERS (2 * BOARD_KEYS + 8 * BOARD_FLOWS)
+#define BOARD_LARGE_BUFFERS (2 * BOARD_FLOWS + 8)
+
+/* The virtual clock runs with -icount shift=2. */
+#define BOARD_NS_PER_INSTRUCTION 4
+/* Keys of different flows stay more than 2^17 ns apart. */
+#define BOARD_SLOT_SHIFT 17
+#define BOARD_SLOTS 262144
+#define BOARD_MIN_INTERVAL_US 250

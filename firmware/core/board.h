@@ -1,0 +1,51 @@
+/* What a board supplies to the core: these functions, and the sizes in its own board_config.h. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "board_config.h"
+#include "constants.h"
+
+struct board_info {
+    uint8_t clock; /* CLOCK_REAL or CLOCK_VIRTUAL */
+    uint32_t tick_ps;
+    uint8_t mac[6];
+    uint8_t address[4], netmask[4], gateway[4];
+    uint8_t settings; /* SETTING_ bits. Without SETTING_SEED and SETTING_KEY the core refuses AES. */
+    uint8_t seed[SEED_BYTES]; /* Must never repeat, also across reboots. */
+    uint8_t key[PSK_BYTES];
+};
+
+/* Brings up the clock, the console and Ethernet. The result must stay valid. */
+const struct board_info *board_init(void);
+
+/* Monotonic. The core calls it, or waits, at least once a second while it is awake. */
+uint64_t board_now_ns(void);
+
+/* Returns as soon after `deadline_ns` as it can. */
+void board_spin_until(uint64_t deadline_ns);
+
+/* The same, but returns early once a received frame waits. */
+void board_wait_until(uint64_t deadline_ns);
+
+/* Uses no CPU until a received frame waits. The clock may stand still meanwhile. */
+void board_sleep(void);
+
+/* The oldest received Ethernet frame, or NULL. It stays valid, and the oldest, until board_net_next(). */
+const uint8_t *board_net_peek(size_t *length);
+void board_net_next(void);
+
+/* Readies a frame, starts it at `deadline_ns` (at once if that has passed), and returns when it did.
+ * The time from the deadline to the wire must not depend on the frame. */
+uint64_t board_net_send(const uint8_t *frame, size_t length, uint64_t deadline_ns);
+
+void board_console_write(const char *text);
+
+/* Stops for good. */
+_Noreturn void board_halt(void);
+
+/* What the core supplies to a board: its start-up code ends in core_main(), and a fault in core_panic(). */
+_Noreturn void core_main(void);
+_Noreturn void core_panic(const char *why);

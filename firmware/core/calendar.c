@@ -1,0 +1,16 @@
+#include "calendar.h"
+
+/* A ring. Times a whole turn apart share a slot, which can only make a free moment look taken. */
+static uint16_t bookings[BOARD_SLOTS];
+
+_Static_assert((BOARD_SLOTS & (BOARD_SLOTS - 1)) == 0, "the ring must wrap with the slot's number");
+
+static uint16_t *slot(uint64_t at_ns) { return &bookings[(uint32_t)(at_ns >> BOARD_SLOT_SHIFT) % BOARD_SLOTS]; }
+
+bool calendar_is_free(uint64_t at_ns)
+{
+    return !*slot(at_ns - CALENDAR_SLOT_NS) && !*slot(at_ns) && !*slot(at_ns + CALENDAR_SLOT_NS);
+}
+
+void calendar_book(uint64_t at_ns) { ++*slot(at_ns); }
+void calendar_release(uint64_t at_ns) { --*slot(at_ns); }

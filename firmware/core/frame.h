@@ -1,0 +1,26 @@
+/* The envelope of both frames, the paper's and ours. No I/O. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "constants.h"
+
+#define KIND_PAPER 0x100 /* The paper's request. Its body begins at ChrLen. */
+
+struct frame {
+    unsigned kind;
+    const uint8_t *body;
+    size_t length;
+};
+
+/* CRC-16/CCITT-FALSE. Start from CRC_INIT. */
+uint16_t frame_crc(uint16_t crc, const uint8_t *data, size_t length);
+
+/* Finds the first whole, valid frame. It looks past one that is incomplete, so a frame that was cut
+ * short cannot block those behind it. `*used` is how many leading bytes are done with, found or not. */
+bool frame_scan(const uint8_t *data, size_t length, bool accept_paper_crc, struct frame *frame, size_t *used);
+
+/* Wraps the body that was written from out + FRAME_HEAD_BYTES to `body_end`; returns the frame's length. */
+size_t frame_close(uint8_t *out, unsigned kind, uint8_t *body_end);

@@ -1,0 +1,132 @@
+#include "link.h"
+
+#include <string.h>
+
+#include "flow.h"
+#include "lwip/mem.h"
+#include "lwip/prot/tcp.h"
+#include "net.h"
+#include "schedule.h"
+
+/* Frames that a peer may have held beyond one for each key. */
+#define SPARE_HELD 4
+
+struct held {
+    struct event event; /* First, so that the event is the frame. */
+    struct key *key;
+    size_t length;
+    uint8_t frame[];
+};
+
+static uint64_t later(uint64_t a_ns, uint64_t b_ns) { return a_ns > b_ns ? a_ns : b_ns; }
+
+/* The flow that a frame belongs to, if the link acts on it now; and the frame's IP header. */
+static struct flow *typing_flow(const uint8_t *frame, size_t length, bool outbound, const struct ip_hdr **header)
+{
+    const struct ip_hdr *ip = *header = net_ip_header(frame, length);
+    if (!ip || length < SIZEOF_ETH_HDR + IPH_HL_BYTES(ip) + 4u)
+        return NULL;
+    const uint8_t *port = (const uint8_t *)ip + IPH_HL_BYTES(ip) + (outbound ? 2 : 0);
+    uint32_t address = outbound ? ip->dest.addr : ip->src.addr;
+    struct flow *flow = flow_find((struct peer){address, (uint16_t)(port[0] << 8 | port[1]), IPH_PROTO(ip)});
+    return flow && flow->row.state >= ROW_TYPING ? flow : NULL;
+}
+
+/* The newest key that an outbound frame carries, if any. */
+static struct key *newest_key(const struct flow *flow, const struct ip_hdr *ip)
+{
+    struct key *written = flow->row.written;
+    if (!flow->tcp || !written)
+        return written;
+    const struct tcp_hdr *tcp = (const void *)((const uint8_t *)ip + IPH_HL_BYTES(ip));
+    uint32_t payload_bytes = (uint32_t)(lwip_ntohs(IPH_LEN(ip)) - IPH_HL_BYTES(ip) - TCPH_HDRLEN_BYTES(tcp));
+    uint32_t end = lwip_ntohl(tcp->seqno) + payload_bytes;
+    if (!payload_bytes || (int32_t)(end - flow->link.tcp_start) <= 0)
+        return NULL;
+    struct key *key = end == written->tcp_end ? written : flow->row.keys;
+    while (key != written && (int32_t)(end - key->tcp_end) > 0)
+        key = key->next;
+    return key;
+}
+
+static void report_late(struct key *key, uint64_t late_ns)
+{
+    if (late_ns > key->late_ns)
+        key->late_ns = late_ns < UINT32_MAX ? (uint32_t)late_ns : UINT32_MAX;
+}
+
+static void unhold(struct flow *flow)
+{
+    if (!--flow->link.held && flow->row.state == ROW_DRAINING)
+        flow_wake(flow);
+}
+
+static void discard(struct event *event)
+{
+    unhold(event->flow);
+    mem_free(event);
+}
+
+static void send(struct event *event)
+{
+    struct held *held = (struct held *)event;
+    report_late(held->key, board_net_send(held->frame, held->length, event->at_ns) - event->at_ns);
+    event->flow->link.last_sent_ns = event->at_ns;
+    discard(event);
+}
+
+static void deliver(struct event *event)
+{
+    struct held *held = (struct held *)event;
+    unhold(event->flow); /* Now, because a reset in the frame closes the flow. */
+    net_deliver(held->frame, held->length);
+    mem_free(held);
+}
+
+/* lwIP does not retransmit a buffer that is still referenced, so the link keeps a copy. */
+static bool hold(struct queue *queue, struct event event, struct key *key, const uint8_t *frame, size_t length)
+{
+    struct held *held = mem_malloc((mem_size_t)(sizeof *held + length));
+    if (!held)
+        return false;
+    event.cancel = discard;
+    *held = (struct held){event, key, length};
+    memcpy(held->frame, frame, length);
+    event.flow->link.held++;
+    queue_add(queue, &held->event);
+    return true;
+}
+
+bool link_take_outbound(const uint8_t *frame, size_t length)
+{
+    const struct ip_hdr *ip;
+    struct flow *flow = typing_flow(frame, length, true, &ip);
+    struct key *key = flow ? newest_key(flow, ip) : NULL;
+    if (!key)
+        return false;
+    if (key->draw.drops) {
+        key->draw.drops--;
+        return true;
+    }
+    /* An ACK that is not held can release a key that was written ahead of its time. */
+    uint64_t due_ns = later(schedule.stack_now_ns, flow->row.start_ns + key->offset_ns);
+    struct event event = {.at_ns = due_ns + 1000 * (uint64_t)key->draw.delay_us, .flow = flow, .run = send};
+    if (!hold(&schedule.wire, event, key, frame, length))
+        key->late_ns = LATE_NEVER_SENT;
+    return true;
+}
+
+bool link_take_inbound(const uint8_t *frame, size_t length)
+{
+    const struct ip_hdr *ip;
+    struct flow *flow = typing_flow(frame, length, false, &ip);
+    if (!flow || !flow->tcp || !flow->link.ack_delay_ns)
+        return false;
+    /* Counted from the key's time and not from the ACK's arrival, so that the board's own delays do not add
+     * up along a row. The extra nanosecond settles ties: a key due at that very time is written first. */
+    uint64_t due_ns = later(schedule.stack_now_ns, flow->link.last_sent_ns + flow->link.ack_delay_ns + 1);
+    struct event event = {.at_ns = due_ns, .flow = flow, .run = deliver};
+    if (flow->link.held < flow->row.key_count + SPARE_HELD)
+        hold(flow->row.nagle ? &schedule.stack : &schedule.slack, event, NULL, frame, length);
+    return true;
+}

@@ -1,0 +1,99 @@
+/* The main loop: frames first, then events, then whatever other work fits before the next of those. */
+#include "flow.h"
+#include "net.h"
+#include "schedule.h"
+#include "session.h"
+#include "transport.h"
+#include "work.h"
+
+struct schedule schedule;
+
+static uint64_t earlier(uint64_t a_ns, uint64_t b_ns) { return a_ns < b_ns ? a_ns : b_ns; }
+
+/* Subtracts a margin from a time that may be NEVER, or already within the margin. */
+static uint64_t before(uint64_t at_ns, uint32_t margin_ns)
+{
+    return at_ns == NEVER ? NEVER : at_ns > margin_ns ? at_ns - margin_ns : 0;
+}
+
+static void run_first(struct queue *queue)
+{
+    struct event *event = queue_take(queue);
+    schedule.stack_now_ns = event->at_ns;
+    event->run(event);
+}
+
+/* Does one piece of work that takes at most `room_ns`; false if there is none. */
+static bool work_in_gap(uint64_t now_ns, uint64_t room_ns)
+{
+    schedule.stack_now_ns = now_ns;
+    if (queue_next_ns(&schedule.slack) <= now_ns) {
+        run_first(&schedule.slack);
+        return true;
+    }
+    if (net_timers_due_ns() <= now_ns && WORK_TIMERS_NS <= room_ns) {
+        net_run_timers(now_ns);
+        return true;
+    }
+    size_t length;
+    const uint8_t *frame = board_net_peek(&length);
+    if (frame && WORK_RECEIVE_NS(length) <= room_ns) {
+        net_receive(frame, length);
+        board_net_next();
+        return true;
+    }
+    struct flow *flow = flow_first_ready();
+    if (flow && session_work_ns(flow) <= room_ns) {
+        flow_take_ready();
+        session_step(flow);
+        return true;
+    }
+    return false;
+}
+
+static void turn(void)
+{
+    uint64_t now_ns = board_now_ns();
+    uint64_t send_ns = before(queue_next_ns(&schedule.wire), WORK_EVENT_NS);
+    uint64_t event_ns = before(queue_next_ns(&schedule.stack), WORK_LEAD_NS);
+    uint64_t busy_ns = earlier(send_ns, event_ns);
+    size_t length;
+
+    if (busy_ns < now_ns + WORK_STEP_NS) {
+        if (now_ns < busy_ns)
+            board_spin_until(busy_ns);
+        run_first(send_ns <= now_ns || send_ns <= event_ns ? &schedule.wire : &schedule.stack);
+    } else if (!work_in_gap(now_ns, busy_ns - now_ns)) {
+        uint64_t wake_ns = earlier(busy_ns, queue_next_ns(&schedule.slack));
+        if (wake_ns == NEVER && !net_needs_timers()) {
+            board_sleep();
+            return;
+        }
+        if (net_timers_due_ns() > now_ns)
+            wake_ns = earlier(wake_ns, net_timers_due_ns());
+        if (board_net_peek(&length) && WORK_RECEIVE_NS(length) > busy_ns - now_ns)
+            board_spin_until(wake_ns);
+        else
+            board_wait_until(wake_ns);
+    }
+}
+
+void core_main(void)
+{
+    schedule.board = board_init();
+    flow_init();
+    row_init();
+    net_init();
+    transport_init();
+    board_console_write(CONSOLE_READY "\n");
+    for (;;)
+        turn();
+}
+
+void core_panic(const char *why)
+{
+    board_console_write(CONSOLE_PANIC);
+    board_console_write(why);
+    board_console_write("\n");
+    board_halt();
+}

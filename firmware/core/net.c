@@ -1,0 +1,133 @@
+#include "net.h"
+
+#include <string.h>
+
+#include "link.h"
+#include "lwip/etharp.h"
+#include "lwip/init.h"
+#include "lwip/priv/tcp_priv.h"
+#include "lwip/sys.h"
+#include "netif/ethernet.h"
+#include "schedule.h"
+
+#define MTU 1500
+#define NEIGHBOURS 16
+#define TIMER_NS (TCP_TMR_INTERVAL * UINT64_C(1000000))
+
+/* The board only ever answers, so it answers to the Ethernet address that a packet came from. An ARP entry
+ * could expire in the middle of a row, and the key that met the gap would be late or lost. */
+static struct neighbour {
+    uint32_t address;
+    struct eth_addr mac;
+} neighbours[NEIGHBOURS];
+
+static struct netif interface;
+static uint64_t timers_due_ns;
+
+static struct neighbour *find_neighbour(uint32_t address)
+{
+    for (struct neighbour *neighbour = neighbours; neighbour < neighbours + NEIGHBOURS; neighbour++)
+        if (neighbour->address == address)
+            return neighbour;
+    return NULL;
+}
+
+static void learn_neighbour(const uint8_t *frame, const struct ip_hdr *ip)
+{
+    static unsigned oldest;
+    if (!ip || ip->dest.addr != netif_ip4_addr(&interface)->addr)
+        return;
+    struct neighbour *neighbour = find_neighbour(ip->src.addr);
+    if (!neighbour)
+        neighbour = &neighbours[oldest++ % NEIGHBOURS];
+    *neighbour = (struct neighbour){ip->src.addr, ((const struct eth_hdr *)frame)->src};
+}
+
+static err_t output_packet(struct netif *netif, struct pbuf *packet, const ip4_addr_t *address)
+{
+    const struct neighbour *neighbour = find_neighbour(address->addr);
+    if (!neighbour)
+        return etharp_output(netif, packet, address);
+    return ethernet_output(netif, packet, (const struct eth_addr *)netif->hwaddr, &neighbour->mac, ETHTYPE_IP);
+}
+
+static err_t output_frame(struct netif *netif, struct pbuf *packet)
+{
+    (void)netif;
+    static uint8_t joined[SIZEOF_ETH_HDR + MTU];
+    const uint8_t *frame = pbuf_get_contiguous(packet, joined, sizeof joined, packet->tot_len, 0);
+    if (!frame)
+        return ERR_BUF;
+    if (!link_take_outbound(frame, packet->tot_len))
+        board_net_send(frame, packet->tot_len, 0);
+    return ERR_OK;
+}
+
+static err_t set_up(struct netif *netif)
+{
+    netif->output = output_packet;
+    netif->linkoutput = output_frame;
+    netif->mtu = MTU;
+    netif->flags = NETIF_FLAG_BROADCAST | NETIF_FLAG_ETHARP | NETIF_FLAG_LINK_UP;
+    netif->hwaddr_len = ETH_HWADDR_LEN;
+    memcpy(netif->hwaddr, schedule.board->mac, ETH_HWADDR_LEN);
+    return ERR_OK;
+}
+
+void net_init(void)
+{
+    ip4_addr_t address, netmask, gateway;
+    memcpy(&address, schedule.board->address, sizeof address);
+    memcpy(&netmask, schedule.board->netmask, sizeof netmask);
+    memcpy(&gateway, schedule.board->gateway, sizeof gateway);
+    lwip_init();
+    netif_add(&interface, &address, &netmask, &gateway, NULL, set_up, ethernet_input);
+    netif_set_default(&interface);
+    netif_set_up(&interface);
+}
+
+const struct ip_hdr *net_ip_header(const uint8_t *frame, size_t length)
+{
+    bool is_ip = length >= SIZEOF_ETH_HDR + IP_HLEN && ((const struct eth_hdr *)frame)->type == PP_HTONS(ETHTYPE_IP);
+    return is_ip ? (const struct ip_hdr *)(frame + SIZEOF_ETH_HDR) : NULL;
+}
+
+void net_receive(const uint8_t *frame, size_t length)
+{
+    learn_neighbour(frame, net_ip_header(frame, length));
+    if (!link_take_inbound(frame, length))
+        net_deliver(frame, length);
+}
+
+void net_deliver(const uint8_t *frame, size_t length)
+{
+    struct pbuf *packet = pbuf_alloc(PBUF_RAW, (u16_t)length, PBUF_RAM);
+    if (!packet)
+        return;
+    memcpy(packet->payload, frame, length);
+    ethernet_input(packet, &interface);
+}
+
+uint64_t net_timers_due_ns(void) { return timers_due_ns; }
+
+void net_run_timers(uint64_t now_ns)
+{
+    static unsigned ticks;
+    timers_due_ns = now_ns + TIMER_NS - (now_ns - timers_due_ns) % TIMER_NS;
+    tcp_tmr();
+    if (++ticks % (ARP_TMR_INTERVAL / TCP_TMR_INTERVAL) == 0)
+        etharp_tmr();
+}
+
+bool net_needs_timers(void)
+{
+    for (const struct tcp_pcb *pcb = tcp_active_pcbs; pcb; pcb = pcb->next)
+        if (pcb->state != ESTABLISHED || pcb->unacked || pcb->unsent || pcb->flags & (TF_ACK_DELAY | TF_ACK_NOW))
+            return true;
+    return tcp_tw_pcbs != NULL;
+}
+
+u32_t sys_now(void) { return (u32_t)(board_now_ns() / 1000000); }
+
+/* lwIP's hook for a timer that runs on demand. Ours asks net_needs_timers() instead. */
+void tcp_timer_needed(void) {}

@@ -1,0 +1,18 @@
+/* The main loop's shared state.
+ *
+ * lwIP runs a little ahead of the clock. An event runs WORK_LEAD_NS before its time, as if it were that
+ * time, and the frames that it causes wait in the link until then. So a key leaves on its deadline
+ * however long lwIP took, and Nagle decides as it would with a processor that takes no time. */
+#pragma once
+
+#include "queue.h"
+
+struct schedule {
+    struct queue wire;  /* Frames to send, each at its exact time. */
+    struct queue stack; /* Keys to write, and held ACKs that may release keys. */
+    struct queue slack; /* Held ACKs that can wait for a gap. */
+    uint64_t stack_now_ns; /* What time it is for the code that is running. */
+    const struct board_info *board;
+};
+
+extern struct schedule schedule;

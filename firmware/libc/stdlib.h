@@ -1,0 +1,6 @@
+#pragma once
+
+#include <stddef.h>
+
+/* lwIP names it in code that the linker discards. */
+int atoi(const char *text);

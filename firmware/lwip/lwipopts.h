@@ -1,0 +1,35 @@
+/* lwIP with no operating system, no timers of its own and no heap: every buffer comes from a pool. */
+#pragma once
+
+#include "board_config.h"
+
+#define NO_SYS 1
+#define LWIP_TIMERS 0
+#define SYS_LIGHTWEIGHT_PROT 0
+#define LWIP_NETCONN 0
+#define LWIP_SOCKET 0
+#define LWIP_STATS 0
+#define LWIP_ACD 0
+#define LWIP_SINGLE_NETIF 1
+#define IP_REASSEMBLY 0
+#define IP_FRAG 0
+
+#define MEM_ALIGNMENT 8
+#define MEM_USE_POOLS 1
+#define MEMP_USE_CUSTOM_POOLS 1
+#define MEM_USE_POOLS_TRY_BIGGER_POOL 1
+#define PBUF_POOL_SIZE 0
+#define MEMP_NUM_PBUF 0
+#define MEMP_NUM_UDP_PCB 2
+#define MEMP_NUM_TCP_PCB_LISTEN 1
+#define MEMP_NUM_TCP_PCB (BOARD_FLOWS + 8)
+#define MEMP_NUM_TCP_SEG (BOARD_KEYS + 4 * BOARD_FLOWS)
+
+#define TCP_MSS 1460
+#define TCP_WND (4 * TCP_MSS)
+#define TCP_SND_BUF (10 * TCP_MSS)
+#define TCP_SND_QUEUELEN 272 /* More than the longest row's keys: lwIP overrides Nagle when the queue is full. */
+#define TCP_OVERSIZE 0
+#define TCP_QUEUE_OOSEQ 0
+/* Announce each change of window by itself: slirp delays its ACK of data that comes with one. */
+#define TCP_WND_UPDATE_THRESHOLD 1
