@@ -1,0 +1,22 @@
+"""The host side of ksreplay. docs/api.md describes this asyncio API."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ksprotocols.errors import KsError
+
+if TYPE_CHECKING:
+    from ksreplay.machine import doctor, prepare
+    from ksreplay.result import Run
+    from ksreplay.run import send
+
+# Loaded on first use, so that the command line starts quickly.
+_HOMES = {"doctor": "machine", "prepare": "machine", "Run": "result", "send": "run"}
+
+__all__ = ["KsError", "Run", "doctor", "prepare", "send"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

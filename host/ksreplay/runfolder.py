@@ -1,5 +1,6 @@
 """The run folder: captures, timings.csv, run.json and, for AES, run.key."""
 
+import contextlib
 import itertools
 import json
 from collections.abc import Callable
@@ -40,6 +41,14 @@ def create(out: Path | None, stem: str) -> Path:
     if not _claim(out):
         raise KsError(f"{out} already exists, and a run never overwrites anything. Choose another --out.")
     return out
+
+
+def abandon(folder: Path, captures: list[Path]) -> None:
+    """Undoes `create` for a run that finished no row, so that the same command can be given again."""
+    for path in (*captures, folder / KEY, folder / MANIFEST):
+        path.unlink(missing_ok=True)
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:

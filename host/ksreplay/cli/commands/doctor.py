@@ -1,0 +1,18 @@
+"""`ksreplay doctor`."""
+
+import click
+
+import ksreplay
+
+
+@click.command("doctor")
+def command() -> None:
+    """Name what this machine lacks, and the command that supplies it."""
+    from ksreplay.cli import running
+
+    checks = running.run(ksreplay.doctor())
+    for check in checks:
+        verdict = "ok" if check.ok else "MISSING" if check.required else "absent"
+        click.echo(f"{verdict:8}{check.name:22}{check.detail}")
+    if any(check.required and not check.ok for check in checks):
+        raise click.ClickException("`ksreplay send` cannot run until what is MISSING is supplied")

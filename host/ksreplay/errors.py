@@ -1,0 +1,15 @@
+"""The host's own errors."""
+
+from ksprotocols.errors import KsError
+
+
+class OptionError(KsError):
+    """Options that are out of range or do not go together."""
+
+
+class SetupError(KsError):
+    """This machine lacks a program, or the firmware cannot be built."""
+
+
+class BoardError(KsError):
+    """The board died, fell silent or refused."""

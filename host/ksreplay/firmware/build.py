@@ -1,0 +1,55 @@
+"""Compiles and links the firmware."""
+
+import os
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from ksprotocols.files import replacing
+from ksreplay.errors import SetupError
+from ksreplay.firmware import recipe
+from ksreplay.firmware.libraries import locate
+from ksreplay.programs import GCC
+
+
+def _gcc(*arguments: str | Path) -> str:
+    done = subprocess.run([GCC.require(), *arguments], capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise SetupError(f"{GCC.name} failed:\n{done.stderr[-4000:]}")
+    return done.stdout.strip()
+
+
+def build(image: Path) -> None:
+    compiler_includes = _gcc("-print-file-name=include")
+    roots = {library: locate(library) for library in recipe.LIBRARIES}
+    board = recipe.SOURCES / "boards" / "malta"
+    folders = [recipe.SOURCES / "core", recipe.SOURCES / "libc", recipe.SOURCES / "lwip", board]
+    ours = [path for folder in folders for path in sorted(folder.glob("*.[cS]"))]
+    theirs = [root / source for library, root in roots.items() for source in library.sources]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        (work / "constants.h").write_text(recipe.constants_header())
+        flags = [
+            *recipe.TARGET_FLAGS,
+            f'-DFIRMWARE_ID="{recipe.firmware_id()}"',
+            *(f"-I{folder}" for folder in (work, *folders)),
+            *(f"-isystem{root / name}" for library, root in roots.items() for name in library.includes),
+            f"-isystem{compiler_includes}",
+        ]
+
+        def compile_one(number: int, source: Path) -> Path:
+            target = work / f"{number}.o"
+            _gcc(*flags, *(recipe.WARNINGS if source in ours else ["-w"]), "-c", source, "-o", target)
+            return target
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(compile_one, range(len(ours + theirs)), ours + theirs))
+        linked = work / "firmware.elf"
+        _gcc(
+            *recipe.TARGET_FLAGS, *recipe.LINK_FLAGS, "-T", board / "link.ld", *objects, "-lgcc", "-o", linked
+        )
+        image.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(image) as file:
+            file.write(linked.read_bytes())

@@ -1,0 +1,34 @@
+"""The outside programs that ksreplay runs, and the Debian and Ubuntu packages that hold them."""
+
+import shutil
+import subprocess
+from typing import NamedTuple
+
+from ksreplay.errors import SetupError
+
+
+class Program(NamedTuple):
+    name: str
+    package: str
+    purpose: str
+
+    @property
+    def install_command(self) -> str:
+        return f"sudo apt-get install {self.package}"
+
+    def find(self) -> str | None:
+        return shutil.which(self.name)
+
+    def require(self) -> str:
+        if path := self.find():
+            return path
+        raise SetupError(f"{self.name} is not installed; it {self.purpose}. Run `{self.install_command}`.")
+
+    def version(self) -> str:
+        done = subprocess.run([self.require(), "--version"], capture_output=True, text=True, timeout=10)
+        return done.stdout.partition("\n")[0]
+
+
+QEMU = Program("qemu-system-mipsel", "qemu-system-mips", "runs the virtual board")
+SETPRIV = Program("setpriv", "util-linux", "ties QEMU's life to ours")
+GCC = Program("mipsel-linux-gnu-gcc", "gcc-mipsel-linux-gnu", "builds the firmware")

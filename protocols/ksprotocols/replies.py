@@ -1,0 +1,51 @@
+"""Reads the board's side of a TCP connection: frames, with each row's bare keys between START and END."""
+
+from ksprotocols import frames, messages
+from ksprotocols.constants import SOH
+from ksprotocols.errors import ProtocolError
+from ksprotocols.records import RecordStream, record_end
+
+
+class ReplyReader:
+    """Takes bytes in pieces of any size, and checks that the keys are those that START announced."""
+
+    def __init__(self) -> None:
+        self.records: RecordStream | None = None
+        """Set it after WELCOME on an AES connection."""
+        self._sealed = bytearray()
+        self._clear = bytearray()
+        self._keys = b""
+
+    def feed(self, data: bytes | memoryview) -> list[messages.Message]:
+        found: list[messages.Message] = []
+        if self.records is None:
+            self._clear += data
+            self._read_clear(found)
+            return found
+        self._sealed += data
+        while self._sealed:
+            if self._sealed[0] == SOH:
+                if not (frame := frames.unpack(self._sealed)):
+                    break
+                # Anyone could have written it, so it may end the run but never add to it.
+                if not isinstance(message := messages.from_frame(frame), messages.Refusal):
+                    raise ProtocolError("a frame came in clear on an AES connection")
+                found.append(message)
+                del self._sealed[: frame.end]
+            elif end := record_end(self._sealed):
+                self._clear += self.records.open(bytes(self._sealed[:end]))
+                del self._sealed[:end]
+            else:
+                break
+        self._read_clear(found)
+        return found
+
+    def _read_clear(self, found: list[messages.Message]) -> None:
+        while len(self._clear) > len(self._keys):
+            if not self._clear.startswith(self._keys):
+                raise ProtocolError("the keys differ from the row's text")
+            if not (frame := frames.unpack(self._clear, len(self._keys))):
+                return
+            del self._clear[: frame.end]
+            found.append(message := messages.from_frame(frame))
+            self._keys = message.label.text.encode() if isinstance(message, messages.Start) else b""
