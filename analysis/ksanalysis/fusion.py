@@ -34,7 +34,7 @@ class Fusion:
         bounds = np.concatenate([[0], changes, [len(typists)]])
         starts, ends = (np.repeat(edge, np.diff(bounds)) for edge in (bounds[:-1], bounds[1:]))
         firsts = places[((places - starts) % self.samples == 0) & (places + self.samples <= ends)]
-        return np.add.outer(firsts, np.arange(self.samples))
+        return np.asarray(firsts[:, None] + np.arange(self.samples))
 
     def join(self, grouped: Scores) -> Scores:
         return _RULES[self.rule](grouped, axis=1)

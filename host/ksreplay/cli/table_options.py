@@ -5,6 +5,6 @@ import click
 table_options = click.option(
     "--unit",
     type=click.Choice(["s", "ms", "us", "ns"]),
-    help="Unit of the times in a table file. Without it, the table's headings or seconds are taken, "
-    "and times that cannot be seconds are refused.",
+    help="Unit of the times in a table file. Without it, the headings decide, or else seconds; "
+    "any other guess comes with a warning.",
 )

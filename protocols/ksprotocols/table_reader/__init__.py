@@ -1,38 +1,38 @@
-"""Reads a timing table."""
+"""Reads timing tables as people have them. docs/tables.md lists the accepted forms.
 
-import csv
+file → `sheets` (rows of text under a heading line) → `wide` or `events` (a table in the file's own
+unit) → `units` (seconds). Errors and warnings are raised without the file's name, which is added here.
+"""
+
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
-from ksprotocols.columns import hold_columns, interval_columns, text_from_columns
 from ksprotocols.errors import TableError
 from ksprotocols.table import TimingTable
-from ksprotocols.table_writer import unguard_text
-
-_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+from ksprotocols.table_reader.events import read_events
+from ksprotocols.table_reader.sheets import open_sheet
+from ksprotocols.table_reader.units import in_seconds
+from ksprotocols.table_reader.wide import read_wide
 
 
 def read_table(
     path: Path, *, unit: str | None = None, warn: Callable[[str], None] = warnings.warn
 ) -> TimingTable:
+    """`unit` is "s", "ms", "us" or "ns". Whatever is guessed or left out is told to `warn`."""
+
+    def warn_of_file(message: str) -> None:
+        warn(f"{path}: {message}")
+
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            header, *rows = csv.reader(file)
-        text = text_from_columns([name for name in header if name.startswith("DD.")])
-        cells = dict(zip(header, zip(*rows, strict=True), strict=True))
-        dd_s, hold_s, ud_s = (
-            np.array([[float(cell or "nan") for cell in cells[name]] for name in names]).T
-            / _PER_SECOND[unit or "s"]
-            if names[0] in cells
-            else None
-            for names in (interval_columns(text), hold_columns(text), interval_columns(text, "UD"))
-        )
-        assert dd_s is not None
-        subjects = np.array([unguard_text(cell) for cell in cells["subject"]])
-        sessions, reps = (np.array(cells[name]).astype(np.int64) for name in ("sessionIndex", "rep"))
-    except (OSError, ValueError, KeyError, IndexError) as error:
-        raise TableError(f"cannot read {path} as a timing table: {error}") from error
-    return TimingTable(text, subjects, sessions, reps, dd_s, hold_s, ud_s)
+        sheet = open_sheet(Path(path), warn_of_file)
+        read = read_wide if sheet.layout.is_wide else read_events
+        table = read(sheet, warn_of_file)
+        if ignored := sheet.layout.ignored:
+            listed = ", ".join(map(repr, ignored[:5])) + (" and more" if len(ignored) > 5 else "")
+            warn_of_file(f"these columns are not used: {listed}.")
+        return in_seconds(table, unit, sheet, warn_of_file)
+    except TableError as error:
+        raise TableError(f"{path}: {error}") from error
+    except OSError as error:
+        raise TableError(f"cannot read {path}: {error.strerror}. Check its name and permissions.") from error

@@ -1,0 +1,85 @@
+"""Who typed each row, in which session and at which repetition."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ksprotocols.errors import TableError
+from ksprotocols.table_reader.body import Body
+from ksprotocols.table_writer import unguard_text
+
+MAX_SUBJECT_CHARACTERS = 255
+
+
+def read_subjects(body: Body, warn: Callable[[str], None]) -> NDArray[np.str_]:
+    cells = body.texts.get("subject", [""] * len(body.lines))
+    names = {}
+    for cell in dict.fromkeys(cells):
+        # Spaces around a name count only where quotes protect them, as `write_table` does.
+        quoted = cell == cell.strip() or '"' + cell.replace('"', '""') + '"' in body.sheet.text
+        names[cell] = unguard_text(cell if quoted else cell.strip())
+        if len(names[cell]) > MAX_SUBJECT_CHARACTERS:
+            raise TableError(
+                f"{body.place(cells.index(cell))}: the subject is longer than {MAX_SUBJECT_CHARACTERS} "
+                "characters. Shorten it, or look for a stray quote."
+            )
+    spellings = defaultdict(set)
+    for name in names.values():
+        spellings[unicodedata.normalize("NFKC", name).strip().casefold()].add(name)
+    if alike := next((sorted(group) for group in spellings.values() if len(group) > 1), None):
+        warn(
+            f"the subjects {alike[0]!a} and {alike[1]!a} count as two people. If they are one, "
+            "spell them alike."
+        )
+    return np.array([names[cell] for cell in cells])
+
+
+def count_within(groups: Iterable[Hashable]) -> NDArray[np.int64]:
+    """1 for the first row of each group, 2 for its second, and so on."""
+    seen: Counter[Hashable] = Counter()
+    counts = []
+    for group in groups:
+        seen[group] += 1
+        counts.append(seen[group])
+    return np.array(counts, dtype=np.int64)
+
+
+def _whole_number(cell: str) -> int | None:
+    try:
+        number = Decimal(cell.strip().removesuffix(",0").removesuffix(",00"))
+        return int(number) if abs(number) < 2**63 and number == int(number) else None
+    except (InvalidOperation, ArithmeticError):
+        return None
+
+
+def read_counter(
+    body: Body, role: str, subjects: NDArray[np.str_], warn: Callable[[str], None]
+) -> NDArray[np.int64] | None:
+    """The session or rep column, if there is one. Names or dates are numbered as they first appear."""
+    if (cells := body.texts.get(role)) is None:
+        return None
+    column = body.sheet.layout.roles[role]
+    numbers = {cell: _whole_number(cell) for cell in dict.fromkeys(cells)}
+    others = [cell for cell, number in numbers.items() if number is None]
+    if not others:
+        return np.array([numbers[cell] for cell in cells], dtype=np.int64)
+    if not any(cell.strip() for cell in numbers):
+        return None
+    if len(others) < len(numbers) or not all(cell.strip() for cell in others):
+        culprit = next((cell for cell in others if not cell.strip()), others[0])
+        raise TableError(
+            f"{body.place(cells.index(culprit), column)}: {culprit[:40]!r} is not a whole number. Number "
+            "every row, or remove the column to keep the file's order."
+        )
+    warn(
+        f"column {body.sheet.layout.headings[column]} holds no numbers, so the file's order is "
+        "taken as time's."
+    )
+    pairs = list(zip(subjects.tolist(), (cell.strip() for cell in cells), strict=True))
+    distinct = list(dict.fromkeys(pairs))
+    order = dict(zip(distinct, count_within(subject for subject, _ in distinct), strict=True))
+    return np.array([order[pair] for pair in pairs])

@@ -1,0 +1,83 @@
+"""Turns a table's numbers into seconds. No unit but seconds is ever assumed in silence."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ksprotocols.errors import TableError
+from ksprotocols.table import Seconds, TimingTable
+from ksprotocols.table_reader.sheets import Sheet
+
+PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_HUMAN_S = (0.005, 5.0)
+"""People's median time lies well within this range, whose ends are a factor of 1000 apart."""
+_CLEARLY_MS = (30.0, 5000.0)
+_MIXED_RATIO = 200
+_WRITTEN = re.compile(r"subject,sessionIndex,rep,[^\n]*\n[^\n]*\.\d{6}(?:\d{3})?,*\n")
+
+
+def _typical(times: Seconds) -> float:
+    """The median size, without the zeros and gaps that networks leave; 0 if nothing else is there."""
+    sizes = np.abs(times[np.isfinite(times) & (times != 0)])
+    return float(np.median(sizes)) if len(sizes) else 0.0
+
+
+def _stated_unit(option: str | None, sheet: Sheet) -> str | None:
+    if option is not None and option not in PER_SECOND:
+        raise TableError(f"{option!r} is no unit. Choose from {', '.join(PER_SECOND)}.")
+    layout = sheet.layout
+    units = sorted({layout.units[column] for column in layout.time_columns if column in layout.units})
+    if len(units) > 1:
+        raise TableError(f"its columns are in {' and '.join(units)}. Bring them to one unit.")
+    if option and units and units != [option]:
+        raise TableError(f"its headings say {units[0]}, but --unit says {option}. Correct one of them.")
+    return units[0] if units else option
+
+
+def _guess_unit(typical: float, sheet: Sheet, warn: Callable[[str], None]) -> str:
+    if typical < 1:
+        return "s"
+    # What `write_table` wrote is in seconds, however slow, so its form is never taken for milliseconds.
+    in_ms = _CLEARLY_MS[0] <= typical <= _CLEARLY_MS[1] and not _WRITTEN.match(sheet.text)
+    if typical > _HUMAN_S[1] and not in_ms:
+        raise TableError(
+            f"its median interval is {typical:g}, in no unit that is clear. Say which with --unit."
+        )
+    name = "milliseconds" if in_ms else "seconds"
+    warn(f"its median interval of {typical:g} is taken as {name}. Confirm or correct that with --unit.")
+    return "ms" if in_ms else "s"
+
+
+def _warn_of_mixed_units(table: TimingTable, warn: Callable[[str], None]) -> None:
+    """Works on the file's own numbers: one part must look like milliseconds, and another like seconds."""
+    order = np.argsort(table.subjects, kind="stable")
+    names, starts = np.unique(table.subjects[order], return_index=True)
+    subjects = zip(names, np.split(table.dd_s[order], starts[1:]), strict=True)
+    columns = ((name, times) for name, times in table.timing_columns().items() if not name.startswith("UD"))
+    for kind, parts in (("subject", subjects), ("column", columns)):
+        sizes = sorted((size, str(name)) for name, times in parts if (size := _typical(times)))
+        if sizes and sizes[-1][0] > max(_CLEARLY_MS[0], _MIXED_RATIO * sizes[0][0]):
+            warn(
+                f"{kind} {sizes[-1][1]} has a median time of {sizes[-1][0]:g}, and {sizes[0][1]} one of "
+                f"{sizes[0][0]:g}. Check that they are in the same unit."
+            )
+
+
+def in_seconds(
+    table: TimingTable, option: str | None, sheet: Sheet, warn: Callable[[str], None]
+) -> TimingTable:
+    typical = _typical(table.dd_s)
+    unit = _stated_unit(option, sheet) or _guess_unit(typical, sheet, warn)
+    typical_s = typical / PER_SECOND[unit]
+    if typical_s > _HUMAN_S[1] or (unit != "s" and typical_s < _HUMAN_S[0]):
+        warn(
+            f"in {unit}, its median interval is {typical_s:g} s, which is not how people type. "
+            "Check the unit."
+        )
+    _warn_of_mixed_units(table, warn)
+    times = {name: getattr(table, name) for name in ("dd_s", "hold_s", "ud_s")}
+    # Rounding to nanoseconds gives the very same numbers whichever unit the file was in.
+    per_unit = 1e9 / PER_SECOND[unit]
+    return replace(table, **{name: np.rint(x * per_unit) / 1e9 for name, x in times.items() if x is not None})
