@@ -2,5 +2,17 @@
 
 from kscapture.conversion import Conversion, convert
 from kscapture.errors import CaptureError, NoKeystrokesError, SeveralRunsError
+from kscapture.inspection import Inspection, inspect, read_packets
+from kscapture.scan import capture_files
 
-__all__ = ["CaptureError", "Conversion", "NoKeystrokesError", "SeveralRunsError", "convert"]
+__all__ = [
+    "CaptureError",
+    "Conversion",
+    "Inspection",
+    "NoKeystrokesError",
+    "SeveralRunsError",
+    "capture_files",
+    "convert",
+    "inspect",
+    "read_packets",
+]

@@ -81,7 +81,9 @@ class _Conversation:
 
     def feed(self, batch: _Sorted, spans: list[tuple[int, int]]) -> None:
         pieces = []
-        for side, (start, stop) in enumerate(spans):
+        both = all(start < stop for start, stop in spans)
+        for side in (1, 0) if both and batch.places[spans[1][0]] < batch.places[spans[0][0]] else (0, 1):
+            start, stop = spans[side]
             if start < stop:
                 arrivals = batch.arrivals(start, stop, self.flow)
                 self.flow.packets += stop - start

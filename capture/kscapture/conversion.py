@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kscapture import summary
+from kscapture import runs, sessions, summary
 from kscapture.errors import CaptureError, NoKeystrokesError, SeveralRunsError
-from kscapture.findings import Findings, Run
+from kscapture.findings import Findings
+from kscapture.labels import attach
 from kscapture.packets import NO_TIME, Ints
+from kscapture.runs import Rows
 from kscapture.scan import KEY_FILE, Captures, scan
+from kscapture.summary import count
 from ksprotocols.columns import typed_text, unnamed_text
-from ksprotocols.table import Seconds, TimingTable
+from ksprotocols.table import TimingTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,82 +36,93 @@ class Conversion:
     def to_frame(self) -> pd.DataFrame:
         return self.table.to_frame()
 
-
-def intervals_s(times_ns: Ints) -> Seconds:
-    known = times_ns != NO_TIME
-    return np.where(known[:, 1:] & known[:, :-1], np.diff(times_ns) / 1e9, np.nan)
-
-
-def _best_attempts(rows: Ints, attempts: Ints, times_ns: Ints) -> Ints:
-    """For each row its highest attempt, and of several copies of that, the first that has most keys."""
-    order = np.lexsort(((times_ns == NO_TIME).sum(axis=1), -attempts, rows))
-    return order.compress(np.diff(rows[order], prepend=-1) != 0)
+    def describe(self) -> str:
+        dd_s = self.table.dd_s
+        return (
+            f"{count(len(dd_s), 'row')} of {len(self.table.text)} keys from run {self.run}; "
+            f"{np.isnan(dd_s).sum():,} intervals are empty and {(dd_s == 0).sum():,} are 0"
+        )
 
 
-def _text(run: Run, phrase: str | None) -> str:
-    if phrase is None:
-        return run.text
-    text = typed_text(phrase)
-    if run.text in (phrase, text):
-        return run.text
-    if run.text != unnamed_text(len(run.text)):
-        raise CaptureError(f"run {run.name} carries a text of its own, which is not {phrase!r}. Omit --text.")
-    if len(text) != len(run.text):
+def _text(rows: Rows, phrase: str | None) -> str:
+    if phrase is None or rows.text in (phrase, typed_text(phrase)):
+        return rows.text
+    if rows.text != unnamed_text(len(rows.text)):
         raise CaptureError(
-            f"the rows of run {run.name} have {len(run.text)} keys, but {phrase!r} and Return make "
+            f"run {rows.name} carries a text of its own, which is not {phrase!r}. Omit --text."
+        )
+    text = phrase if len(phrase) == len(rows.text) else typed_text(phrase)
+    if len(text) != len(rows.text):
+        raise CaptureError(
+            f"the rows of run {rows.name} have {len(rows.text)} keys, but {phrase!r} and Return make "
             f"{len(text)}. Correct --text, or omit it."
         )
     return text
 
 
-def _from_run(findings: Findings, run: Run, phrase: str | None) -> Conversion:
-    rows, attempts, sessions, reps = np.frombuffer(run.numbers, np.int64).reshape(-1, 4).T
-    times_ns = np.frombuffer(run.times_ns, np.int64).reshape(len(run), -1)
-    warnings = sorted(run.caveats)
-    if run.id is None:
-        order = np.argsort(rows, kind="stable")
-        rows, attempts = np.full((2, len(order)), -1)
-        sessions, reps = np.ones_like(order), np.arange(1, len(order) + 1)
-        keys = {path.with_name(KEY_FILE) for path in findings.paths}
-        if findings.key is None and run.name.startswith("aes"):
-            warnings += [f"{key} may be the key: add --key {key}" for key in sorted(keys) if key.is_file()]
-    else:
-        order = _best_attempts(rows, attempts, times_ns)
-        rows, attempts, sessions, reps = (column[order] for column in (rows, attempts, sessions, reps))
-        if spare := len(run) - len(order):
-            warnings.append(f"{summary.count(spare, 'row')} left out: a later attempt or a copy was kept")
-    subjects = np.array(run.subjects, np.str_)[order]
-    table = TimingTable(_text(run, phrase), subjects, sessions, reps, intervals_s(times_ns[order]))
-    return Conversion(table, rows, attempts, run.name, warnings)
-
-
-def _pick(findings: Findings, wanted: int | str | None) -> Run:
-    runs = list(findings.runs.values())
-    name = f"{wanted:016x}" if isinstance(wanted, int) else wanted
-    chosen = [run for run in runs if name in (None, run.name)]
+def _pick_replay(findings: Findings, name: str | None) -> Rows:
+    found = runs.separate(findings)
+    chosen = [rows for rows in found if name in (None, rows.name)]
     if len(chosen) == 1:
         return chosen[0]
+    if name and (whole := runs.joined(findings, name)):
+        return whole
     files = summary.files(findings)
-    if not runs:
-        raise NoKeystrokesError(f"{files}: no finished row of keystrokes. {summary.contents(findings)}")
-    listed = summary.listing([f"{run.name} ({summary.count(len(run), 'row')})" for run in runs])
-    if not chosen:
-        raise NoKeystrokesError(f"{files}: no finished row of run {name}. Pick one of {listed}.")
-    raise SeveralRunsError(
-        f"{files}: {len(runs)} runs, which do not share a table: {listed}. Pick one with --run."
-    )
+    listed = summary.listing([f"{rows.name} ({count(len(rows), 'row')})" for rows in found])
+    if chosen:
+        raise SeveralRunsError(
+            f"{files}: {len(found)} runs, which are not merged: {listed}. Pick one with --run."
+        )
+    others = f"Pick one of {listed}." if found else summary.contents(findings, [])
+    raise NoKeystrokesError(f"{files}: no finished row of run {name!r}. {others}")
+
+
+def _pick(findings: Findings, name: str | None, phrase: str | None, unobscured: bool) -> Rows:
+    """A replay goes before sessions, which may only be the operator's."""
+    if name != sessions.RUN and (name or findings.runs):
+        rows = _pick_replay(findings, name)
+        if typed := sum(sessions.keys_of(session) > 1 for session in findings.sessions):
+            rows.caveats.append(f"{count(typed, 'Telnet or SSH session')} left out: add --run {sessions.RUN}")
+        return rows
+    rows = sessions.rows(findings, phrase, unobscured)
+    if not len(rows):
+        holds = summary.contents(findings, rows.caveats)
+        raise NoKeystrokesError(f"{summary.files(findings)}: no finished row of keystrokes. {holds}")
+    return rows
+
+
+def _key_hints(findings: Findings, rows: Rows) -> list[str]:
+    if findings.key or not rows.name.startswith("aes"):
+        return []
+    keys = sorted({path.with_name(KEY_FILE) for path in findings.paths})
+    return [f"the key may be beside the capture: add --key {key}" for key in keys if key.is_file()]
 
 
 def convert(
-    captures: Captures, *, key: bytes | None = None, text: str | None = None, run: int | str | None = None
+    captures: Captures,
+    *,
+    key: bytes | None = None,
+    text: str | None = None,
+    run: int | str | None = None,
+    labels: TimingTable | None = None,
+    unobscured: bool = False,
 ) -> Conversion:
-    """The timings in capture files or run folders, from packet timestamps alone."""
+    """The timings in capture files or run folders, from packet timestamps alone.
+
+    `key` opens AES records. `text` is the phrase before Return, where the capture does not tell. `run` picks
+    a run by its identity or name. `labels` is the dataset that was sent in the paper's frame. `unobscured`
+    vouches that OpenSSH's ObscureKeystrokeTiming was off.
+    """
     findings = scan(captures, key)
-    conversion = _from_run(findings, _pick(findings, run), text)
-    conversion.warnings[:0] = summary.warnings(findings, conversion.run)
-    if negative := int((conversion.table.dd_s < 0).sum()):
-        conversion.warnings.append(
-            f"{summary.count(negative, 'negative interval')}: datagrams were reordered, or the capture's "
-            "clock went backwards"
-        )
-    return conversion
+    rows = _pick(findings, f"{run:016x}" if isinstance(run, int) else run, text, unobscured)
+    if labels is not None:
+        rows = attach(rows, labels)
+    known = rows.times_ns != NO_TIME
+    dd_s = np.where(known[:, 1:] & known[:, :-1], np.diff(rows.times_ns) / 1e9, np.nan)
+    warnings = summary.warnings(findings, rows.flows) + rows.caveats + _key_hints(findings, rows)
+    if negative := int((dd_s < 0).sum()):
+        cause = "datagrams were reordered, or the capture's clock went backwards"
+        warnings.append(f"{count(negative, 'negative interval')}: {cause}")
+    index, attempts, session, rep = rows.labels.T.copy()
+    table = TimingTable(_text(rows, text), rows.subjects, session, rep, dd_s)
+    return Conversion(table, index, attempts, rows.name, warnings)

@@ -1,7 +1,7 @@
 """What a pass over the captures found: runs of rows, flows, and what was left out."""
 
 from array import array
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
@@ -24,11 +24,10 @@ class Drop(Enum):
     WARM_UP = "the row is a warm-up of 1 s intervals"
     UNANSWERED = "the request has no reply in the capture"
     REFUSED = "the board refused the row"
-    OTHER_TEXT = "the line is not the phrase, key for key"
 
 
 class Oddity(Enum):
-    """What else happened on a flow. The value follows a number."""
+    """What else happened on a flow."""
 
     REPEATED = "repeated packets, counted once"
     REORDERED = "segments out of order, timed when they became readable"
@@ -36,6 +35,7 @@ class Oddity(Enum):
     MISSING = "holes in the TCP stream"
     BACKWARDS = "timestamps that go backwards"
     UNREADABLE = "bytes that belong to no valid frame"
+    WHOLE_LINES = "lines sent whole, being pasted or typed in line mode"
     UNDECRYPTED = "AES streams that the key cannot open, as their handshake or too much of them is missing"
 
 
@@ -48,7 +48,6 @@ class Flow:
     protocol: str
     packets: int = 0
     rows: int = 0
-    runs: set[str] = field(default_factory=set)
     dropped: Counter[Drop] = field(default_factory=Counter)
     oddities: Counter[Oddity] = field(default_factory=Counter)
 
@@ -59,6 +58,7 @@ class Run:
     def __init__(self, name: str, text: str, id: int | None = None) -> None:
         self.name, self.text, self.id = name, text, id
         self.subjects: list[str] = []
+        self.flows: list[Flow] = []
         self.numbers = array("q")
         """For each row: its index in the dataset (or its place), attempt, session and repetition."""
         self.times_ns = array("q")
@@ -76,17 +76,15 @@ class Session:
     """The keys that the client of one Telnet or SSH connection sent."""
 
     flow: Flow
-    place: int
     times_ns: "array[int]" = field(default_factory=lambda: array("q"))
-    """NO_TIME stands where the capture has a hole."""
-    keys: list[str] | None = None
+    """NO_TIME stands for whatever may have been keys, but cannot be timed."""
+    keys: list[bytes] | None = None
     """Only ever compared with a phrase that the user names. None where the session is encrypted."""
     line_ends: list[int] = field(default_factory=list)
-    """For an encrypted session, the keys after which the server did more than echo."""
+    """Positions of Return, or in an encrypted session, of keys that got more than an echo."""
     refusal: str | None = None
-    may_be_obscured: str | None = None
+    doubt: str | None = None
     """A refusal that the user can overrule."""
-    name: str = ""
 
 
 class Findings:
@@ -99,6 +97,8 @@ class Findings:
         """Packets of no keystroke flow, by kind."""
         self.warnings: list[str] = []
         self.runs: dict[tuple[int | str, str], Run] = {}
+        self.warm_ups_ns: defaultdict[str, list[int]] = defaultdict(list)
+        """When the paper's client warmed up, by the name of its run."""
         self._subjects: dict[str, str] = {}
         self._names: Counter[str] = Counter()
 
@@ -120,7 +120,7 @@ class Findings:
         run.numbers.extend((row, attempt, session, rep))
         run.times_ns.extend(times_ns)
         flow.rows += 1
-        flow.runs.add(run.name)
+        run.flows.append(flow)
 
     def add_unlabelled(self, flow: Flow, name: str, text: str, place: int, times_ns: Iterable[int]) -> Run:
         run = self.runs.get((name, text)) or self._new_run(name, text)
@@ -128,5 +128,5 @@ class Findings:
         run.numbers.extend((place, 0, 0, 0))
         run.times_ns.extend(times_ns)
         flow.rows += 1
-        flow.runs.add(run.name)
+        run.flows.append(flow)
         return run

@@ -59,10 +59,11 @@ def add_row(
         warm_up = all(
             abs(value - _WARM_UP_US) <= _WARM_UP_SLACK_US for value in _observed_us(times_ns).values()
         )
+    name = f"paper-{flow.transport}" + (f"-padded{key_bytes}" if key_bytes > 1 else "")
     if warm_up:
         flow.dropped[Drop.WARM_UP] += 1
+        findings.warm_ups_ns[name].append(max(times_ns))
         return
-    name = f"paper-{flow.transport}" + (f"-padded{key_bytes}" if key_bytes > 1 else "")
     run = findings.add_unlabelled(flow, name, c.PAPER_TEXT, place, times_ns)
     run.requested_us.extend(request or _NO_REQUEST)
     if key_bytes > 1:

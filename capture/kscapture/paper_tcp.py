@@ -26,6 +26,7 @@ class PaperConnection:
         """For each: its place and intervals."""
         self._replies = array("q")
         """For each: its place, the size of a key (0 if the row was dropped) and the keys' times."""
+        self._requested_sizes: set[int] = set()
         self._stray_tail = False
 
     def read(self, piece: Piece, times_ns: memoryview, at: int, final: Drop | None) -> int | None:
@@ -38,6 +39,7 @@ class PaperConnection:
             if not (request := paper_rows.requested_us(data[at:end])):
                 raise ProtocolError("not a request")
             self._flow.protocol = "paper"
+            self._requested_sizes.add(data[at + 2])
             self._requests.extend((piece.place(at), *request))
             return end
 
@@ -47,6 +49,8 @@ class PaperConnection:
             if not KEYS.startswith(data[first:stop:key_bytes]):
                 continue
             tail = data[stop : stop + c.FRAME_TAIL_BYTES]
+            if key_bytes == 1 and self._may_be_filler(piece, first, stop):
+                continue
             if len(tail) < c.FRAME_TAIL_BYTES and not final:
                 return None
             if stop > len(data):
@@ -59,6 +63,14 @@ class PaperConnection:
         self._flow.dropped[why] += 1
         self._replies.extend((piece.place(at), 0, *[0] * len(KEYS)))
         return first
+
+    def _may_be_filler(self, piece: Piece, first: int, stop: int) -> bool:
+        """The authors' board pads a key with the rest of the reply, so one write can read as a whole row."""
+        if stop > len(piece.data) or self._requested_sizes == {1}:
+            return False
+        return _CONSTANT_TAIL.startswith(piece.data[stop : stop + 3]) and piece.place(first) == piece.place(
+            stop - 1
+        )
 
     def skip(self, data: bytes) -> None:
         """Notes bytes that belong to no frame."""

@@ -138,9 +138,6 @@ class ReplayConnection:
         self._sides = [_Side(flow, findings, handshake, self._paper) for _ in range(2)]
 
     def feed(self, pieces: list[tuple[int, Piece]]) -> None:
-        if len(pieces) > 1:  # HELLO must be read before WELCOME.
-            first_places = {side: piece.places[0] for side, piece in reversed(pieces) if piece.data}
-            pieces = sorted(pieces, key=lambda item: first_places.get(item[0], 0))
         for side, piece in pieces:
             self._sides[side].feed(piece)
 

@@ -11,6 +11,7 @@ _WORRYING = {
     Oddity.BACKWARDS: "Intervals that span them may be wrong",
     Oddity.UNREADABLE: "They were skipped",
     Oddity.UNDECRYPTED: "Their rows are unlabelled, in a run of their own",
+    Oddity.WHOLE_LINES: "They carry no key timings",
 }
 
 
@@ -27,33 +28,30 @@ def files(findings: Findings) -> str:
     return listing(list(map(str, findings.paths)))
 
 
-def _troubles(flows: list[Flow]) -> list[str]:
+def drops(dropped: Counter[Drop]) -> list[str]:
+    return [f"{count(dropped[why], 'row')} dropped: {why.value}" for why in Drop if dropped[why]]
+
+
+def warnings(findings: Findings, flows: list[Flow]) -> list[str]:
+    """What bears on rows from `flows`. A flow that finished no row may belong with any."""
     dropped: Counter[Drop] = Counter()
     oddities: Counter[Oddity] = Counter()
-    for flow in flows:
+    idle = {flow for flow in findings.flows if not flow.rows} - {own.flow for own in findings.sessions}
+    for flow in idle.union(flows):
         dropped.update(flow.dropped)
         oddities.update(flow.oddities)
-    return [
-        *(f"{count(dropped[why], 'row')} dropped: {why.value}" for why in Drop if dropped[why]),
-        *(f"{odd.value}: {oddities[odd]:,}. {advice}" for odd, advice in _WORRYING.items() if oddities[odd]),
-    ]
+    odd = [f"{odd.value}: {oddities[odd]:,}. {advice}" for odd, advice in _WORRYING.items() if oddities[odd]]
+    return findings.warnings + drops(dropped) + odd
 
 
-def warnings(findings: Findings, run: str) -> list[str]:
-    """What bears on one run. A flow that finished no row may belong to any."""
-    return findings.warnings + _troubles(
-        [flow for flow in findings.flows if run in flow.runs or not flow.runs]
-    )
-
-
-def contents(findings: Findings) -> str:
+def contents(findings: Findings, caveats: list[str]) -> str:
     """What a capture holds, for a user who expected keystrokes."""
     kinds = findings.others.copy()
     for flow in findings.flows:
         kinds[f"{flow.protocol} over {flow.transport.upper()}"] += flow.packets
-    listed = listing([f"{number:,} {kind}" for kind, number in kinds.most_common()])
-    holds = f"It holds {count(findings.packets, 'packet')}" + (f": {listed}" if listed else "")
-    advice = "Capture the interface that carries the replay or the session, from before it begins"
-    return "\n".join(
-        [f"{holds}.", *(f"{line}." for line in findings.warnings + _troubles(findings.flows)), f"{advice}."]
-    )
+    listed = listing([f"{kind} ({number:,})" for kind, number in kinds.most_common()])
+    lines = [f"It holds {count(findings.packets, 'packet')}" + (f": {listed}" if listed else "")]
+    lines += warnings(findings, findings.flows) + caveats[:_LISTED]
+    if not caveats:
+        lines.append("Capture the interface that carries the replay or the session, from before it begins")
+    return "\n".join(f"{line}." for line in lines)

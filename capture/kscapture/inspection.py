@@ -1,0 +1,110 @@
+"""What captures hold: the flows, what was kept, and what was dropped and why."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kscapture import runs, sessions, summary
+from kscapture.findings import Findings, Flow
+from kscapture.reader import CaptureFile
+from kscapture.scan import Captures, scan
+from kscapture.summary import count
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FLOW_COLUMNS = ("transport", "endpoint_a", "endpoint_b", "protocol", "packets", "rows", "dropped", "notes")
+
+
+@dataclass(frozen=True)
+class Inspection:
+    packets: int
+    runs: dict[str, int]
+    """The number of rows in each run's table, by the name that `convert` takes."""
+    flows: list[dict[str, Any]]
+    """Those that look like keystrokes. `packets` counts those with data, and `rows` all finished attempts."""
+    others: dict[str, int]
+    """The remaining packets, by kind."""
+    warnings: list[str]
+
+    def to_frame(self) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.DataFrame(self.flows, columns=list(_FLOW_COLUMNS))
+
+    def describe(self, limit: int | None = None) -> str:
+        """Lists at most `limit` flows, those with notes first, and as many kinds of other packets."""
+        flows = [
+            f"{flow['transport'].upper()} {flow['endpoint_a']} ↔ {flow['endpoint_b']}  {flow['protocol']}: "
+            f"{count(flow['packets'], 'packet')}, {count(flow['rows'], 'row')}"
+            + "".join(f"\n    {note}" for note in flow["notes"])
+            for flow in sorted(self.flows, key=lambda flow: not flow["notes"])
+        ]
+        sections = {
+            "Runs": [f"{name}: {count(rows, 'row')}" for name, rows in self.runs.items()],
+            "Flows": flows,
+            "Other packets": [f"{kind}: {number:,}" for kind, number in self.others.items()],
+            "Warnings": self.warnings,
+        }
+        lines = [f"{count(self.packets, 'packet')}, {count(len(flows), 'keystroke flow')}"]
+        for title, items in sections.items():
+            shown = items[:limit]
+            more = [f"and {len(items) - len(shown):,} more; --all lists them"] if shown != items else []
+            lines += [f"\n{title}", *(f"  {item}" for item in shown + more)] if items else []
+        return "\n".join(lines)
+
+
+def _session_notes(findings: Findings) -> dict[Flow, list[str]]:
+    return {
+        session.flow: [
+            f"session {number} is refused: {refusal}"
+            if (refusal := session.refusal or session.doubt)
+            else f"session {number}: {count(sessions.keys_of(session), 'timed key')}, "
+            f"{count(len(session.line_ends), 'line')}"
+        ]
+        for number, session in enumerate(findings.sessions, 1)
+    }
+
+
+def _record(flow: Flow, notes: list[str]) -> dict[str, Any]:
+    notes = notes + summary.drops(flow.dropped) + [f"{odd.value}: {n:,}" for odd, n in flow.oddities.items()]
+    values = (
+        flow.transport,
+        *flow.endpoints,
+        flow.protocol,
+        flow.packets,
+        flow.rows,
+        flow.dropped.total(),
+        notes,
+    )
+    return dict(zip(_FLOW_COLUMNS, values, strict=True))
+
+
+def inspect(captures: Captures, *, key: bytes | None = None) -> Inspection:
+    findings = scan(captures, key)
+    found, notes = runs.separate(findings), _session_notes(findings)
+    sizes = {rows.name: len(rows) for rows in found}
+    usable = [session for session in findings.sessions if not (session.refusal or session.doubt)]
+    if typed := sum(sessions.keys_of(session) > 1 for session in usable):
+        sizes[sessions.RUN] = typed
+    warnings = summary.warnings(findings, findings.flows)
+    warnings += [f"run {rows.name}: {caveat}" for rows in found for caveat in rows.caveats]
+    flows = [_record(flow, notes.get(flow, [])) for flow in findings.flows]
+    return Inspection(findings.packets, sizes, flows, dict(findings.others.most_common()), warnings)
+
+
+def read_packets(path: Path | str) -> pd.DataFrame:
+    """One row per packet of one file, numbered as Wireshark does. `time` is UTC, or NaT if unknown."""
+    import pandas as pd
+
+    names = ("number", "time_ns", "link_type", "captured_bytes", "wire_bytes")
+    batches = [
+        np.stack([getattr(batch, name) for name in names], axis=1) for batch in CaptureFile(Path(path))
+    ]
+    frame = pd.DataFrame(np.concatenate([np.empty((0, len(names)), np.int64), *batches]), columns=list(names))
+    frame.insert(1, "time", frame.pop("time_ns").to_numpy().view("datetime64[ns]"))
+    return frame

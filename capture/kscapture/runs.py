@@ -1,0 +1,102 @@
+"""Puts the rows that a pass found in order, a run at a time."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kscapture.findings import Findings, Flow, Run
+from kscapture.packets import NO_TIME, Ints
+from kscapture.summary import count
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """A table before it has intervals."""
+
+    name: str
+    text: str
+    subjects: NDArray[np.str_]
+    labels: Ints
+    """For each row: its index in the dataset and its attempt (or −1), its session and its repetition."""
+    times_ns: Ints
+    flows: list[Flow]
+    caveats: list[str]
+    requested_us: Ints | None = None
+    """For each row in the paper's frame, the intervals that its request named, or −1."""
+
+    def __len__(self) -> int:
+        return len(self.subjects)
+
+
+def _arrays(run: Run) -> tuple[Ints, Ints]:
+    labels, times_ns = (
+        np.frombuffer(own, np.int64).reshape(len(run), -1) for own in (run.numbers, run.times_ns)
+    )
+    return labels, times_ns
+
+
+def _labelled(run: Run) -> Rows:
+    """Keeps each row's highest attempt, and of several copies of that, the first that has most keys."""
+    labels, times_ns = _arrays(run)
+    order = np.lexsort(((times_ns == NO_TIME).sum(axis=1), -labels[:, 1], labels[:, 0]))
+    order = order[np.diff(labels[order, 0], prepend=-1) != 0]
+    spare = len(run) - len(order)
+    caveats = [f"{count(spare, 'row')} left out for a later attempt or another copy"] if spare else []
+    subjects = np.array(run.subjects, np.str_)[order]
+    return Rows(
+        run.name, run.text, subjects, labels[order], times_ns[order], [*dict.fromkeys(run.flows)], caveats
+    )
+
+
+def _unlabelled(run: Run, name: str, own: Ints) -> Rows:
+    numbers, times_ns = _arrays(run)
+    own = own[np.argsort(numbers[own, 0], kind="stable")]
+    labels = np.full((len(own), 4), -1)
+    labels[:, 2], labels[:, 3] = 1, np.arange(1, len(own) + 1)
+    flows = list(dict.fromkeys(run.flows[row] for row in own.tolist()))
+    requested_us = (
+        np.frombuffer(run.requested_us, np.int64).reshape(len(run), -1)[own] if run.requested_us else None
+    )
+    return Rows(
+        name, run.text, np.full(len(own), ""), labels, times_ns[own], flows, sorted(run.caveats), requested_us
+    )
+
+
+def _sittings(run: Run, warm_ups_ns: list[int]) -> list[Ints]:
+    """Rows without identity part into runs at a warm-up, and where all lasting flows give way to new ones."""
+    numbers, times_ns = _arrays(run)
+    ends_ns, captured = times_ns.max(axis=1), np.argsort(numbers[:, 0])
+    # A row whose keys were all lost has no time, and goes with the row before it.
+    timed = np.maximum.accumulate(np.where(ends_ns[captured] == NO_TIME, 0, np.arange(len(run))))
+    ends_ns[captured] = ends_ns[captured[timed]]
+    order = np.argsort(ends_ns, kind="stable")
+    flows = [run.flows[row] for row in order.tolist()]
+    sizes, last = Counter(flows), {flow: position for position, flow in enumerate(flows)}
+    cuts, reach = set(ends_ns[order].searchsorted(warm_ups_ns).tolist()), 0
+    for position, flow in enumerate(flows):
+        if sizes[flow] > 1:  # A client may well connect anew for each row.
+            if 0 < reach < position:
+                cuts.add(reach + 1)
+            reach = max(reach, last[flow])
+    return [order[start:stop] for start, stop in pairwise(sorted({0, *cuts, len(order)}))]
+
+
+def separate(findings: Findings) -> list[Rows]:
+    found = []
+    for run in findings.runs.values():
+        if run.id is not None:
+            found.append(_labelled(run))
+            continue
+        parts = _sittings(run, findings.warm_ups_ns[run.name])
+        names = [run.name] if len(parts) == 1 else [f"{run.name}-{n}" for n in range(1, len(parts) + 1)]
+        found += [_unlabelled(run, name, own) for name, own in zip(names, parts, strict=True)]
+    return found
+
+
+def joined(findings: Findings, name: str) -> Rows | None:
+    """All of the rows without identity that `separate` numbers under `name`."""
+    runs = (run for run in findings.runs.values() if run.id is None and run.name == name)
+    return next((_unlabelled(run, name, np.arange(len(run))) for run in runs), None)

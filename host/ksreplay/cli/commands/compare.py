@@ -1,0 +1,34 @@
+"""`ksreplay compare`: how far observed timings are from their source."""
+
+from pathlib import Path
+
+import click
+
+from ksreplay.cli.analysis_options import plot_option, refuse_overwrites
+from ksreplay.cli.console import warn
+from ksreplay.cli.table_options import table_options
+
+
+@click.command("compare")
+@click.argument("source")
+@click.argument("observed")
+@plot_option("--plot", "Draw the errors as PNG, SVG or PDF.")
+@table_options
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+def command(source: str, observed: str, plot: Path | None, unit: str | None, as_json: bool) -> None:
+    """Measure how far observed timings are from those that were sent.
+
+    SOURCE and OBSERVED are table files, run folders, `cmu` or `sample`. --unit applies to SOURCE.
+    """
+    import json
+
+    from ksreplay.comparison import compare
+
+    refuse_overwrites([source, observed], [plot])
+    comparison = compare(source, observed, unit=unit, warn=warn)
+    click.echo(json.dumps(comparison.figures(), indent=2) if as_json else comparison.describe())
+    if plot:
+        from ksanalysis.plots import save_figure
+        from ksreplay.comparison_plot import comparison_figure
+
+        save_figure(comparison_figure(comparison), plot)

@@ -1,0 +1,67 @@
+"""`ksreplay convert`: captures to a timing table."""
+
+from pathlib import Path
+
+import click
+
+from ksreplay.cli.analysis_options import refuse_overwrites
+from ksreplay.cli.capture_options import captures_argument, key_option
+from ksreplay.cli.console import note, warn
+from ksreplay.cli.table_options import table_options
+
+
+def _table_file(context: click.Context, parameter: click.Parameter, path: Path) -> Path:
+    if {".pcap", ".pcapng", ".cap", ".key", ".json"} & set(path.suffixes) and path.suffix != ".csv":
+        raise click.BadParameter(f"{path} is not the name of a table. Choose one that ends in .csv.")
+    return path
+
+
+@click.command("convert")
+@captures_argument
+@click.option(
+    "-o",
+    "--out",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_table_file,
+    help="The CSV file to write.",
+)
+@key_option
+@click.option("--text", help="The phrase that was typed before each Return, where the capture does not tell.")
+@click.option("--run", metavar="NAME", help="Which run to convert, of those that `inspect` lists.")
+@click.option("--labels", metavar="DATASET", help="Label rows in the paper's frame from the dataset sent.")
+@table_options
+@click.option("--unobscured", is_flag=True, help="State that OpenSSH's ObscureKeystrokeTiming was off.")
+def command(
+    captures: tuple[Path, ...],
+    out: Path,
+    key_file: Path | None,
+    text: str | None,
+    run: str | None,
+    labels: str | None,
+    unit: str | None,
+    unobscured: bool,
+) -> None:
+    """Turn captures of a replay, Telnet or SSH into a timing table.
+
+    CAPTURE is a pcap or pcapng file, perhaps compressed with gzip or zstd, or a run folder.
+    """
+    import kscapture
+    from ksprotocols.keyfile import read_key
+    from ksprotocols.table_writer import write_table
+
+    inputs = [*kscapture.capture_files(captures), key_file, labels]
+    refuse_overwrites([str(name) for name in inputs if name], [out])
+    dataset = None
+    if labels is not None:
+        from ksreplay import datasets
+
+        dataset = datasets.load(labels, unit=unit, warn=warn).table
+    key = read_key(key_file) if key_file else None
+    conversion = kscapture.convert(
+        captures, key=key, text=text, run=run, labels=dataset, unobscured=unobscured
+    )
+    for warning in conversion.warnings:
+        warn(warning)
+    write_table(conversion.table, out)
+    note(f"{out}: {conversion.describe()}")

@@ -1,0 +1,116 @@
+"""Lines an observed table up with its source, and measures the difference."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ksprotocols.columns import interval_columns, unnamed_text
+from ksprotocols.errors import TableError
+from ksprotocols.fidelity import Fidelity, measure
+from ksprotocols.table import TimingTable
+from ksreplay import datasets
+from ksreplay.datasets import Dataset
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    source: TimingTable
+    """The source's rows that were observed, in the order of `observed`."""
+    observed: TimingTable
+    unobserved_rows: int
+    fidelity: Fidelity
+
+    def figures(self) -> dict[str, Any]:
+        errors_us = (self.observed.dd_s - self.source.dd_s) * 1e6
+        mean_us = None if np.isnan(errors_us).all() else round(float(np.nanmean(errors_us)), 3)
+        return asdict(self.fidelity) | {
+            "error_mean_us": mean_us,
+            "negative": int((self.observed.dd_s < 0).sum()),
+            "unobserved_rows": self.unobserved_rows,
+            "synthetic": self.source.synthetic,
+        }
+
+    def describe(self) -> str:
+        figures, own = self.figures(), self.fidelity
+        mean_us = figures["error_mean_us"]
+        lines = {
+            "Rows": f"{own.rows:,} compared, {self.unobserved_rows:,} of the source not observed"
+            + (" (synthetic data)" if self.source.synthetic else ""),
+            "Intervals": f"{own.intervals:,}: {own.lost:,} lost, {own.merged:,} merged, "
+            f"{figures['negative']:,} negative",
+            "Absolute error": own.describe_error(),
+            "Mean error": "none measured" if mean_us is None else f"{mean_us:+,.1f} µs (observed − source)",
+        }
+        return "\n".join(f"{name:<16}{line}" for name, line in lines.items())
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per column of the table, with that column's figures."""
+        import pandas as pd
+
+        pairs = zip(self.source.dd_s.T, self.observed.dd_s.T, strict=True)
+        figures = [asdict(measure(source_s, observed_s)) for source_s, observed_s in pairs]
+        return pd.DataFrame(figures, index=interval_columns(self.source.text))
+
+
+def _identities(table: TimingTable) -> list[tuple[Any, ...]]:
+    """Subject, session and repetition, and how often those have come before."""
+    seen: Counter[tuple[Any, ...]] = Counter()
+    identities = []
+    for label in zip(table.subjects.tolist(), table.sessions.tolist(), table.reps.tolist(), strict=True):
+        identities.append((*label, seen[label]))
+        seen[label] += 1
+    return identities
+
+
+def _source_rows(source: Dataset, observed: Dataset, warn: datasets.Warn) -> list[int]:
+    """For each observed row, its row in the source."""
+    if not all(any(own.table.subjects) for own in (source, observed)):
+        if len(source.table) != len(observed.table):
+            raise TableError(
+                f"without subjects, rows can only be paired in order, but {source.name} has "
+                f"{len(source.table):,} and {observed.name} has {len(observed.table):,}. "
+                "Convert the capture with --labels or --key."
+            )
+        warn("rows have no subjects, so they are paired in order; if the orders differ, the errors are false")
+        return list(range(len(source.table)))
+    rows = {identity: row for row, identity in enumerate(_identities(source.table))}
+    identities = _identities(observed.table)
+    for number, identity in enumerate(identities, 1):
+        if identity not in rows:
+            raise TableError(
+                f"row {number} of {observed.name} (subject {identity[0]!r}, session {identity[1]}, rep "
+                f"{identity[2]}) is not in {source.name}. Name the dataset that was sent first."
+            )
+    if len(identities) < len(rows) and any(identity[-1] for identity in rows):
+        warn(f"{source.name} repeats labels and some rows were not observed, so rows may be paired wrongly")
+    return [rows[identity] for identity in identities]
+
+
+def compare(
+    source: datasets.Source,
+    observed: datasets.Source,
+    *,
+    unit: str | None = None,
+    warn: datasets.Warn = warnings.warn,
+) -> Comparison:
+    """Pairs rows by subject, session and repetition. `unit` is that of the source's numbers."""
+    sent, seen = datasets.load(source, unit=unit, warn=warn), datasets.load(observed, warn=warn)
+    texts = sent.table.text, seen.table.text
+    if len(texts[0]) != len(texts[1]):
+        raise TableError(
+            f"{sent.name} has {len(texts[0])} keys a row and {seen.name} has {len(texts[1])}. "
+            "Name the dataset that was sent."
+        )
+    if len(set(texts) - {unnamed_text(len(texts[0]))}) > 1:
+        warn(f"the tables spell {texts[0]!r} and {texts[1]!r}; their columns are paired in order")
+    paired = sent.table.take(np.array(_source_rows(sent, seen, warn), np.int64))
+    fidelity = measure(paired.dd_s, seen.table.dd_s)
+    return Comparison(paired, seen.table, len(sent.table) - len(paired), fidelity)
