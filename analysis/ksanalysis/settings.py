@@ -8,7 +8,13 @@ from ksanalysis.noise import Noise
 
 MIN_TRAIN_ROWS = 2
 _CHOICES = {"features": ("dd", "all"), "protocol": ("standard", "practised", "unseen", "unseen-practised")}
-_LEAST = {"train_rows": MIN_TRAIN_ROWS, "impostor_rows": 1, "seed": 0}
+_LEAST = {
+    "split_after": MIN_TRAIN_ROWS,
+    "train_rows": MIN_TRAIN_ROWS,
+    "genuine_rows": 1,
+    "impostor_rows": 1,
+    "seed": 0,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,8 +24,12 @@ class Settings:
     protocol: str = "standard"
     """"practised" takes impostors who know the phrase, "unseen" keeps them out of every detector's
     training, and "unseen-practised" does both."""
+    split_after: int | None = None
+    """Enrolment ends after this many of each subject's rows. None is half of them."""
     train_rows: int | None = None
-    """Enrol on this many rows, the latest of each subject's enrolment half. The tests stay the same."""
+    """Enrol on only this many rows, the latest before that end. The tests stay the same."""
+    genuine_rows: int | None = None
+    """Test only this many rows, the first after that end."""
     impostor_rows: int | None = None
     """Attempts by each impostor. None is 5 in CMU's layout, and the whole second half elsewhere."""
     fusion: Fusion | None = None

@@ -76,17 +76,25 @@ def _timeline(subject: str, enrol: Channel, test: Channel, layout: str) -> _Time
 
 
 def _describe(layout: str, settings: Settings) -> str:
-    count = settings.impostor_rows
-    if layout == "cmu":
+    def first(count: int | None, rows: str) -> str:
+        return f"the first {count} of {rows}" if count else rows
+
+    if settings.split_after:
+        early, late = f"each subject's first {settings.split_after} rows", "the later rows"
+    elif layout == "cmu":
         early, late = "sessions 1-4", "sessions 5-8"
-        start = "session 6, repetition 21" if settings.practised else "session 1, repetition 1"
-        attempts = f"{count or _CMU_IMPOSTOR_ROWS} rows from {start}"
     else:
         early, late = "each subject's first half", "the second half"
-        attempts = f"the first {count} rows of the second half" if count else late
-    enrolment = f"the last {settings.train_rows} rows of {early}" if settings.train_rows else early
+    attempts = first(settings.impostor_rows, late)
+    if layout == "cmu":
+        start = "session 6, repetition 21" if settings.practised else "session 1, repetition 1"
+        attempts = f"{settings.impostor_rows or _CMU_IMPOSTOR_ROWS} rows from {start}"
+    enrolment = f"the last {settings.train_rows} of {early}" if settings.train_rows else early
     others = "each subject outside the claimant's training group" if settings.unseen else "each other subject"
-    return f"train on {enrolment}; genuine tests: {late}; impostor tests: {attempts} of {others}"
+    return (
+        f"train on {enrolment}; genuine tests: {first(settings.genuine_rows, late)}; "
+        f"impostor tests: {attempts} of {others}"
+    )
 
 
 def make_split(enrol: Channel, test: Channel, settings: Settings, warn: Warn) -> Split:
@@ -100,29 +108,39 @@ def make_split(enrol: Channel, test: Channel, settings: Settings, warn: Warn) ->
     return split
 
 
+def _genuine_span(length: int, settings: Settings) -> range:
+    start = settings.split_after or length // 2
+    return range(start, min(start + (settings.genuine_rows or length), length))
+
+
 def _add_subject(split: Split, subject: str, timeline: _Timeline, settings: Settings) -> None:
-    half = timeline.length // 2
-    first = max(half - (settings.train_rows or half), 0)
-    if split.name == "cmu":
+    tested = _genuine_span(timeline.length, settings)
+    end = tested.start
+    first = max(end - (settings.train_rows or end), 0)
+    if split.name == "halves":
+        start, shared_from, shared_to = end, first, end
+        stop = start + (settings.impostor_rows or timeline.length)
+    else:
+        # Nobody learns from the sitting in which a subject poses as others: it resembles those attempts.
         start = _CMU_PRACTISED_START if settings.practised else 0
         stop = start + (settings.impostor_rows or _CMU_IMPOSTOR_ROWS)
-        # The rest of a sitting resembles its first attempts too closely to be fair to learn from.
-        shareable = _CMU_REPS if settings.practised else -(-stop // _CMU_REPS) * _CMU_REPS
-    else:
-        start, stop, shareable = half, half + (settings.impostor_rows or timeline.length), 0
+        if settings.practised:
+            shared_from, shared_to = max(first, _CMU_REPS), min(end, start // _CMU_REPS * _CMU_REPS)
+        else:
+            shared_from, shared_to = max(first, -(-stop // _CMU_REPS) * _CMU_REPS), end
     if len(attempts := timeline.tested(start, stop)):
         split.impostor[subject] = attempts
-    train, genuine = timeline.enrolled(first, half), timeline.tested(half, timeline.length)
-    if len(train) >= MIN_TRAIN_ROWS and half >= (settings.train_rows or 0) and len(genuine):
+    train, genuine = timeline.enrolled(first, end), timeline.tested(tested.start, tested.stop)
+    if len(train) >= MIN_TRAIN_ROWS and end >= (settings.train_rows or 0) and len(genuine):
         split.train[subject], split.genuine[subject] = train, genuine
-        split.background[subject] = timeline.enrolled(max(first, shareable), half)
+        split.background[subject] = timeline.enrolled(shared_from, shared_to)
 
 
 def _check(
     split: Split, subjects: list[str], enrol: Channel, test: Channel, settings: Settings, warn: Warn
 ) -> None:
     name = enrol.name if enrol is test else f"{enrol.name} tested on {test.name}"
-    needed = settings.train_rows or MIN_TRAIN_ROWS
+    needed = settings.train_rows or settings.split_after or MIN_TRAIN_ROWS
     if len(subjects) == 1:
         raise EvaluationError(
             f"{name} has one subject, {subjects[0]}, so nobody can act as an impostor. Add a second "
@@ -131,7 +149,7 @@ def _check(
     if not split.train:
         raise EvaluationError(
             f"{name}: no subject has {needed} rows to enrol on and later rows to test ({split.description}). "
-            f"Each needs {2 * needed} rows or more, under the same name in every table."
+            f"Add rows, or move the split with --split-after or --train-rows."
         )
     if any(split.impostor.keys() <= {subject} for subject in split.train):
         raise EvaluationError(
@@ -150,7 +168,8 @@ def _check(
             f"{name}: {len(idle)} of {len(subjects)} subjects have too few rows "
             f"to be enrolled and tested: {listed}."
         )
-    if split.name == "cmu" and (absent := sum(_CMU_ROWS // 2 - len(rows) for rows in split.genuine.values())):
+    expected = len(split.genuine) * len(_genuine_span(_CMU_ROWS, settings))
+    if split.name == "cmu" and (absent := expected - sum(map(len, split.genuine.values()))):
         warn(
             f"{test.name} lacks {absent} genuine test rows of CMU's layout. They do not count as failures to "
             "acquire; if a link lost them, keep them in the table as rows with empty cells."

@@ -14,7 +14,8 @@ from ksanalysis.settings import MIN_TRAIN_ROWS
 
 LEAST_SPREAD_S = 1e-6
 """Stands in for the spread of a feature that never varied in training."""
-_BLOCK_CELLS = 1 << 17  # Test rows × training rows at a time: a block of distances stays in the cache.
+_BLOCK_CELLS = 1 << 20  # Test rows × training rows × features at a time.
+_MAX_BLOCK_ROWS = 4096
 
 
 def checked_rows(values: ArrayLike) -> Rows:
@@ -48,7 +49,7 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
                 f"the rows have {rows.shape[1]} features, and training had {self.n_features_in_}"
             )
         scores = np.empty(len(rows))
-        step = max(_BLOCK_CELLS // self.n_samples_fit_, 1)
+        step = min(_BLOCK_CELLS // (self.n_samples_fit_ * self.n_features_in_) + 1, _MAX_BLOCK_ROWS)
         for start in range(0, len(rows), step):
             scores[start : start + step] = self._score(rows[start : start + step])
         return scores

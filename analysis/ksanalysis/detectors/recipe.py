@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import OutlierMixin
+from sklearn.pipeline import Pipeline
 
 from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.background import Background
@@ -16,7 +17,7 @@ from ksanalysis.errors import DetectorError
 
 def _scores_normal_rows_higher(estimator: Any) -> bool:
     """True of scikit-learn's outlier detectors. PyOD's call themselves outlier detectors too, but do not."""
-    if hasattr(estimator, "steps"):
+    if isinstance(estimator, Pipeline):
         return _scores_normal_rows_higher(estimator.steps[-1][1])
     from_pyod = any(parent.__module__.startswith("pyod.") for parent in type(estimator).__mro__)
     return isinstance(estimator, OutlierMixin) and not from_pyod

@@ -38,7 +38,7 @@ _CLASSICAL = {
     "zscore": "distances:ZScore",
     "zscore-tuned": "distances:ZScoreTuned",
 }
-_OURS: dict[str, str] = {}
+_OURS = {"kde": "density:KDE", "kde-merged": "density:MergedKDE", "ensemble": "ensemble:Ensemble"}
 _BUILT_IN = {name: f"{__package__}.{place}" for name, place in (_CLASSICAL | _OURS).items()}
 CLASSICAL_DETECTORS = tuple(_CLASSICAL)
 

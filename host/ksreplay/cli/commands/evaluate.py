@@ -19,7 +19,9 @@ from ksreplay.cli import analysis_options as shared
     default=["standard"],
     help="Impostors' first attempts, their practised ones, or impostors unseen in training. Repeatable.",
 )
+@click.option("--split-after", type=click.IntRange(2), help="End enrolment after this row.  [default: half]")
 @click.option("--train-rows", type=click.IntRange(2), help="Enrol on only this many, the latest, rows.")
+@click.option("--genuine-rows", type=click.IntRange(1), help="Test only this many, the next, rows.")
 @click.option("--impostor-rows", type=click.IntRange(1), help="Attempts by each impostor.")
 @click.option("--fusion", type=click.Choice(["min", "mean", "max"]), help="Decide from several typings.")
 @click.option("--samples", type=click.IntRange(2), help="Typings per decision, with --fusion.  [default: 2]")
@@ -53,7 +55,9 @@ def command(
     unit: str | None,
     test: str | None,
     protocols: tuple[str, ...],
+    split_after: int | None,
     train_rows: int | None,
+    genuine_rows: int | None,
     impostor_rows: int | None,
     fusion: str | None,
     samples: int | None,
@@ -91,7 +95,9 @@ def command(
         Settings(
             features=features,
             protocol=protocol,
+            split_after=split_after,
             train_rows=train_rows,
+            genuine_rows=genuine_rows,
             impostor_rows=impostor_rows,
             fusion=Fusion(fusion, samples or 2, mix_impostors) if fusion else None,
             noise=None if noise is None else Noise(noise, noise_scale or "dataset"),
