@@ -6,15 +6,17 @@ from itertools import pairwise
 
 import numpy as np
 
-from kscapture import recognition
+from kscapture import recognition, summary
+from kscapture.errors import CaptureError
 from kscapture.findings import Findings, Flow, Oddity
-from kscapture.headers import Segments, endpoint_name
+from kscapture.headers import WITHOUT_DATA, Segments, endpoint_name
 from kscapture.packets import Ints, Mask
 from kscapture.reassembly import Arrivals, Piece, Reassembler
 from kscapture.recognition import Opener
 
 MAX_OPEN = 16384
 """Keystroke flows open at once. Past it, the one that has been silent longest is closed."""
+MAX_FLOWS = 250_000
 _SYN_REPEAT_NS = 10**10
 _CLOCK_SLACK_NS = 10**6
 
@@ -58,11 +60,16 @@ class _Sorted:
 
 
 class _Conversation:
-    def __init__(self, key: _Key, opener: Opener, findings: Findings) -> None:
+    def __init__(self, key: _Key, opener: Opener, first_ns: int, findings: Findings) -> None:
         is_tcp, *endpoints = key
         first, second = (endpoint_name(*endpoint) for endpoint in endpoints)
-        self.flow = Flow("tcp" if is_tcp else "udp", (first, second), "")
+        self.flow = Flow("tcp" if is_tcp else "udp", (first, second), first_ns)
         findings.flows.append(self.flow)
+        if len(findings.flows) > MAX_FLOWS:
+            raise CaptureError(
+                f"{summary.files(findings)}: over {MAX_FLOWS:,} flows look like keystrokes, which is the "
+                "limit. Keep the ones you want with `tshark -r FILE -Y FILTER -w OUT`."
+            )
         self._decoder = opener(self.flow, findings)
         self._streams = (Reassembler(self.flow), Reassembler(self.flow)) if is_tcp else None
         self._syns: dict[int, tuple[int, int]] = {}
@@ -133,7 +140,10 @@ class Conversations:
                 wanted[index] = True
                 chosen.append(key)
         kept = wanted.repeat(sizes)
-        self._count_others(segments, order[~kept])
+        empty = segments.wire_bytes[order] == 0
+        self._count_others(segments, order[~kept & ~empty])
+        if empty.any():
+            self._findings.others[WITHOUT_DATA] += int(empty.sum())
         if not chosen:
             return
 
@@ -163,7 +173,8 @@ class Conversations:
                 return
             if len(self._open) == MAX_OPEN:
                 self._open.popitem(last=False)[1].close()
-            conversation = self._open[key] = _Conversation(key, opener, self._findings)
+            first_ns = int(batch.times_ns[own].min())
+            conversation = self._open[key] = _Conversation(key, opener, first_ns, self._findings)
             for syn in syns:
                 conversation.accepts_syn(*syn)
         self._open.move_to_end(key)

@@ -45,7 +45,8 @@ class Flow:
 
     transport: str
     endpoints: tuple[str, str]
-    protocol: str
+    first_ns: int
+    protocol: str = ""
     packets: int = 0
     rows: int = 0
     dropped: Counter[Drop] = field(default_factory=Counter)

@@ -9,6 +9,8 @@ import numpy as np
 from kscapture.packets import NO_TIME, Ints, Mask, Packets, gather
 
 TCP, UDP = 6, 17
+UNTIMED = "no usable timestamp"
+WITHOUT_DATA = "bare ACKs and the like"
 _SYN, _RST = 0x02, 0x04
 _IPV4, _IPV6, _ARP, _PPPOE = 0x0800, 0x86DD, 0x0806, 0x8864
 _VLAN_TAGS = (0x8100, 0x88A8, 0x9100)
@@ -117,7 +119,7 @@ def _count_others(
     is_transport = _among(protocol, (TCP, UDP))
     kinds = [packets.time_ns == NO_TIME, ether_type < 0, ether_type == _ARP, ~is_ip, ~whole | is_transport]
     codes = np.select(kinds, [-1, 256 + packets.link_type, -2, -3, -4], protocol)[own]
-    names = {-1: "no timestamp", -2: "ARP", -3: "not IP", -4: "headers cut short or malformed"}
+    names = {-1: UNTIMED, -2: "ARP", -3: "not IP", -4: "headers cut short or malformed"}
     for code, count in zip(*(part.tolist() for part in np.unique(codes, return_counts=True)), strict=True):
         unnamed = f"IP protocol {code}" if code < 256 else f"unsupported link type {code - 256}"
         others[(names | _PROTOCOL_NAMES).get(code, unnamed)] += count
@@ -153,7 +155,7 @@ def parse(packets: Packets, others: Counter[str]) -> Segments:
     flags = transport["flags"] * is_tcp
     kept = np.flatnonzero(sound & ((start < wire_end) | (flags & _SYN != 0)) & (flags & _RST == 0))
     if empty := int(np.count_nonzero(sound)) - len(kept):
-        others["bare ACKs and the like"] += empty
+        others[WITHOUT_DATA] += empty
 
     source, target = (ip[name][kept].astype(np.int64) for name in ("source", "target"))
     addresses6 = []

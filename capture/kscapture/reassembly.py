@@ -11,8 +11,8 @@ from kscapture.findings import Flow, Oddity
 from kscapture.packets import Ints
 
 # Past either limit, a hole is taken as the capture's loss, which no retransmission will fill.
-_MAX_HELD_SEGMENTS = 4096
-_MAX_HELD_BYTES = 4 << 20
+_MAX_HELD_SEGMENTS = 1024
+_MAX_HELD_BYTES = 1 << 20
 
 
 class Piece(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -47,6 +48,8 @@ class RecordReader:
         self._label: Label | None = None
         self._started: RowId | None = None
         self._times_ns: list[int] = []
+        self._dropped = False
+        """The row in hand has been counted as dropped."""
         self._place = 0
         """Of the row's first key, which orders rows that have no label."""
 
@@ -59,10 +62,34 @@ class RecordReader:
         self._rest = self._read(self._rest.then(piece))
 
     def interrupt(self, why: Drop) -> None:
-        self._missed_bytes += len(self._read(self._rest).data)
-        if self._label or (self._times_ns and why is Drop.UNFINISHED):
+        rest = self._read(self._rest)
+        if self._stream and rest.data:
+            self._check_length(self._stream, rest)
+        self._missed_bytes += len(rest.data)
+        if self._label or self._times_ns:
+            self._drop(why)
+        self._rest = NOTHING
+
+    def _drop(self, why: Drop) -> None:
+        if not self._dropped:
             self._flow.dropped[why] += 1
-        self._rest, self._label, self._times_ns = NOTHING, None, []
+        self._label, self._times_ns, self._dropped = None, [], True
+
+    def _check_length(self, stream: RecordStream, rest: Piece) -> None:
+        """A record that never ends was cut off, unless its packet is sound but for the length."""
+        packet = rest.data[: min(int(rest.ends[0]), c.MAX_FRAME_BYTES)]
+        length = max(len(packet) - RECORD_OVERHEAD_BYTES, 0).to_bytes(2, "little")
+        try:
+            copy.copy(stream).open(packet[:1] + length + packet[c.RECORD_HEAD_BYTES :])
+        except AuthenticationError:
+            return
+        raise self._refusal(rest.place(0), f"the length of AES record {stream.sequence} was changed")
+
+    def _refusal(self, place: int, cause: object) -> AuthenticationError:
+        return AuthenticationError(
+            f"{self._findings.where(place)}: {cause}. "
+            "Give the run.key of the run that made this capture, and the capture as it was made."
+        )
 
     def _give_up_key(self) -> None:
         self._flow.oddities[Oddity.UNDECRYPTED] += 1
@@ -94,15 +121,13 @@ class RecordReader:
                         self._read_length(end - at - RECORD_OVERHEAD_BYTES, times_ns[end - 1], piece, at)
             except ProtocolError as error:
                 if self._stream and (not self._missed_bytes or isinstance(error, AuthenticationError)):
-                    raise AuthenticationError(
-                        f"{self._findings.where(piece.place(at))}: {error}. "
-                        "Give the run.key of the run that made this capture, and the capture as it was made."
-                    ) from None
+                    raise self._refusal(piece.place(at), error) from None
                 # Writes begin packets, so the next packet is the place to try again.
                 end = int(piece.ends[piece.ends.searchsorted(at, "right")])
                 self._flow.oddities[Oddity.UNREADABLE] += end - at
                 self._missed_bytes += end - at
-                self._times_ns = []
+                if self._times_ns:
+                    self._drop(Drop.DAMAGED)
             if end is None:
                 break
             at = end
@@ -138,12 +163,11 @@ class RecordReader:
                 self._label, self._times_ns = None, []
             return
         if label:
-            self._flow.dropped[Drop.DAMAGED] += 1
-            self._label, self._times_ns = None, []
+            self._drop(Drop.DAMAGED)
         if len(plaintext) > c.MAX_KEY_BYTES:
             message = messages.decode(plaintext)
             if isinstance(message, Start):
-                self._label, self._started = message.label, message.label.id
+                self._label, self._started, self._dropped = message.label, message.label.id, False
             elif isinstance(message, End) and message.id != self._started:
                 self._flow.dropped[Drop.NO_BEGINNING] += 1
             elif isinstance(message, Refusal):
@@ -165,5 +189,5 @@ class RecordReader:
             )
             run.caveats.add(_KEYLESS)
         elif keys:
-            self._flow.dropped[Drop.GAP if self._missed_bytes else Drop.NO_BEGINNING] += 1
-        self._times_ns, self._missed_bytes = [], 0
+            self._drop(Drop.GAP if self._missed_bytes else Drop.NO_BEGINNING)
+        self._times_ns, self._missed_bytes, self._dropped = [], 0, False

@@ -1,7 +1,7 @@
 """Rows from a UDP flow. Each key names its row and its position, so loss and reordering move nothing."""
 
-import heapq
 from dataclasses import dataclass, field
+from itertools import chain
 
 from kscapture import signatures
 from kscapture.findings import Drop, Findings, Flow, Oddity
@@ -9,12 +9,13 @@ from kscapture.packets import NO_TIME
 from kscapture.paper_udp import PaperDatagrams
 from kscapture.reassembly import Piece
 from ksprotocols import constants as c
-from ksprotocols import messages
+from ksprotocols import frames, messages
 from ksprotocols.errors import ProtocolError
-from ksprotocols.messages import End, Hello, Key, Label, Part, Refusal, Request, RowId, Start
+from ksprotocols.messages import End, Hello, Label, Part, Refusal, Request, Start, Welcome
 
 _OPEN_ROWS = 32
 """A row takes late datagrams until this many later rows have begun on its flow."""
+_KEY = int(c.Kind.KEY)
 _OURS = bytes([c.SOH, c.MARK])
 
 
@@ -35,29 +36,29 @@ class ReplayDatagrams:
         flow.protocol = "ksreplay"
         self._flow, self._findings = flow, findings
         self._paper = PaperDatagrams(flow, findings)
-        self._rows: dict[RowId, _Row] = {}
+        self._rows: dict[bytes, _Row] = {}
         self._random: bytes | None = None
         self._from_outset = False
         self._keys_unreadable = False
         self._parts = b""
 
     def feed(self, pieces: list[tuple[int, Piece]]) -> None:
-        for place, time_ns, payload in heapq.merge(*(piece.packets() for _, piece in pieces)):
+        for place, time_ns, payload in sorted(chain.from_iterable(piece.packets() for _, piece in pieces)):
             if not payload.startswith(_OURS):
                 self._paper.read(place, time_ns, payload)
                 continue
             try:
-                self._read(messages.decode(payload), time_ns)
+                self._read(payload, time_ns)
             except ProtocolError:
                 self._flow.oddities[Oddity.UNREADABLE] += len(payload)
                 snapped = Oddity.SNAPPED in self._flow.oddities
-                self._keys_unreadable |= snapped and payload[2:3] in (b"", bytes([c.Kind.KEY]))
+                self._keys_unreadable |= snapped and payload[2:3] in (b"", bytes([_KEY]))
 
     def close(self) -> None:
         self._finish_all()
         self._paper.close()
 
-    def _row(self, row_id: RowId) -> _Row:
+    def _row(self, row_id: bytes) -> _Row:
         row = self._rows.get(row_id)
         if row is None:
             if len(self._rows) == _OPEN_ROWS:
@@ -66,39 +67,45 @@ class ReplayDatagrams:
             self._from_outset = True
         return row
 
-    def _read(self, message: messages.Message, time_ns: int) -> None:
-        if isinstance(message, Key):
-            row = self._row(message.id)
+    def _read(self, data: bytes, time_ns: int) -> None:
+        frame = frames.unpack(data)
+        if frame is None or frame.end != len(data):
+            raise ProtocolError("not one whole frame")
+        row_id = frame.body[: c.ROW_ID_BYTES]
+        if frame.kind == _KEY and len(frame.body) > c.ROW_ID_BYTES:  # Most frames are, so it is not decoded.
+            row, position = self._row(row_id), frame.body[c.ROW_ID_BYTES]
             row.answered = True
-            if message.position in row.times_ns:
+            if position in row.times_ns:
                 self._flow.oddities[Oddity.REPEATED] += 1
             else:
-                row.times_ns[message.position] = time_ns
-        elif isinstance(message, Start | Request):
-            row = self._row(message.label.id)
-            row.label = message.label
-            row.answered |= isinstance(message, Start)
-        elif isinstance(message, End):
-            row = self._row(message.id)
-            row.answered = row.ended = True
-        elif isinstance(message, Refusal):
-            if message.id in self._rows:
-                self._rows[message.id].refused = True
-        elif isinstance(message, Part):
-            self._read_part(message, time_ns)
-        else:
-            self._from_outset = True
-            if isinstance(message, Hello) and message.random != self._random:
-                self._random = message.random
+                row.times_ns[position] = time_ns
+            return
+        match messages.from_frame(frame):
+            case Request(label):
+                self._row(row_id).label = label
+            case Start(label):
+                row = self._row(row_id)
+                row.label, row.answered = label, True
+            case End():
+                row = self._row(row_id)
+                row.answered = row.ended = True
+            case Refusal() if row_id in self._rows:
+                self._rows[row_id].refused = True
+            case Part() as part:
+                self._read_part(part, time_ns)
+            case Hello(_, random) if random != self._random:
                 self._finish_all()  # Another host has the same port, and perhaps another clock.
+                self._random, self._from_outset = random, True
+            case Welcome():
+                self._from_outset = True
 
     def _read_part(self, part: Part, time_ns: int) -> None:
         if part.offset in (0, len(self._parts)):
             self._parts = self._parts[: part.offset] + part.data
             if len(self._parts) >= part.total:
                 whole, self._parts = self._parts, b""
-                if isinstance(message := messages.decode(whole), Request):
-                    self._read(message, time_ns)
+                if whole[2:3] == bytes([c.Kind.REQUEST]):
+                    self._read(whole, time_ns)
 
     def _finish_all(self) -> None:
         for row in self._rows.values():

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,12 +57,15 @@ def _unlabelled(run: Run, name: str, own: Ints) -> Rows:
     labels = np.full((len(own), 4), -1)
     labels[:, 2], labels[:, 3] = 1, np.arange(1, len(own) + 1)
     flows = list(dict.fromkeys(run.flows[row] for row in own.tolist()))
-    requested_us = (
-        np.frombuffer(run.requested_us, np.int64).reshape(len(run), -1)[own] if run.requested_us else None
-    )
-    return Rows(
-        name, run.text, np.full(len(own), ""), labels, times_ns[own], flows, sorted(run.caveats), requested_us
-    )
+    caveats, requested_us = sorted(run.caveats), None
+    if run.requested_us:
+        requested_us = np.frombuffer(run.requested_us, np.int64).reshape(len(run), -1)[own]
+        known_us = requested_us[requested_us[:, 0] >= 0]
+        if repeats := len(known_us) - len(np.unique(known_us, axis=0)):
+            caveats.append(
+                f"{count(repeats, 'row')} with an earlier row's request: sent twice, or captured twice"
+            )
+    return Rows(name, run.text, np.full(len(own), ""), labels, times_ns[own], flows, caveats, requested_us)
 
 
 def _sittings(run: Run, warm_ups_ns: list[int]) -> list[Ints]:
@@ -73,14 +76,13 @@ def _sittings(run: Run, warm_ups_ns: list[int]) -> list[Ints]:
     timed = np.maximum.accumulate(np.where(ends_ns[captured] == NO_TIME, 0, np.arange(len(run))))
     ends_ns[captured] = ends_ns[captured[timed]]
     order = np.argsort(ends_ns, kind="stable")
-    flows = [run.flows[row] for row in order.tolist()]
-    sizes, last = Counter(flows), {flow: position for position, flow in enumerate(flows)}
-    cuts, reach = set(ends_ns[order].searchsorted(warm_ups_ns).tolist()), 0
-    for position, flow in enumerate(flows):
-        if sizes[flow] > 1:  # A client may well connect anew for each row.
-            if 0 < reach < position:
-                cuts.add(reach + 1)
-            reach = max(reach, last[flow])
+    ends_ns = ends_ns[order]
+    last_ns = dict(zip((run.flows[row] for row in order.tolist()), ends_ns.tolist(), strict=True))
+    # A client may well connect anew for each row.
+    lives = sorted((flow.first_ns, last_ns[flow]) for flow, rows in Counter(run.flows).items() if rows > 1)
+    reaches_ns = accumulate((last for _, last in lives), max)
+    breaks_ns = [first for (first, _), reach in zip(lives[1:], reaches_ns, strict=False) if first > reach]
+    cuts = ends_ns.searchsorted(warm_ups_ns + breaks_ns).tolist()
     return [order[start:stop] for start, stop in pairwise(sorted({0, *cuts, len(order)}))]
 
 

@@ -14,7 +14,8 @@ from ksprotocols.keyfile import read_key
 
 Captures = Sequence[Path | str] | Path | str
 KEY_FILE = "run.key"
-_RING_OVERLAP_NS = 10**7
+_RING_OVERLAP_NS = 2 * 10**9
+"""A tool that captures several interfaces writes their packets somewhat out of order."""
 
 
 def _named(captures: Captures) -> list[Path]:
@@ -69,4 +70,6 @@ def scan(captures: Captures, key: bytes | None = None, batch_bytes: int = BATCH_
             conversations.feed(headers.parse(packets, findings.others), index << FILE_SHIFT)
         findings.warnings += file.warnings
     conversations.close()
+    if untimed := findings.others[headers.UNTIMED]:
+        findings.warnings.append(f"packets left out for want of a usable timestamp: {untimed:,}")
     return findings

@@ -12,6 +12,11 @@ RECORD_OVERHEAD_BYTES = c.RECORD_HEAD_BYTES + c.RECORD_TAG_BYTES
 _KEY_RECORD = re.compile(rb"%c[\x01-%c]\x00" % (c.RECORD_MARK, c.MAX_KEY_BYTES))
 
 
+def frame_bytes(head: bytes) -> int:
+    """The size that one of our frames claims."""
+    return c.FRAME_HEAD_BYTES + int.from_bytes(head[3:5], "little") + c.FRAME_TAIL_BYTES
+
+
 def opens_frame(payload: bytes, wire_bytes: int) -> bool:
     if payload == paper.REPLY_HEAD or payload.startswith(paper.REPLY_HEAD + c.PAPER_TEXT[0].encode()):
         return True
@@ -23,8 +28,7 @@ def opens_frame(payload: bytes, wire_bytes: int) -> bool:
     except ProtocolError:
         return False
     # The snap length may have cut the CRC off.
-    claimed_bytes = c.FRAME_HEAD_BYTES + int.from_bytes(payload[3:5], "little") + c.FRAME_TAIL_BYTES
-    return len(payload) >= c.FRAME_HEAD_BYTES and claimed_bytes == wire_bytes
+    return len(payload) >= c.FRAME_HEAD_BYTES and frame_bytes(payload) == wire_bytes
 
 
 def is_key_record(payload: bytes, wire_bytes: int) -> bool:

@@ -18,7 +18,10 @@ _SAID_BY_SERVERS = {(_WILL, _ECHO), (_DO, _TERMINAL_TYPE), (_DO, _WINDOW_SIZE), 
 _NEGOTIATION = re.compile(rb"\xff[\xfb-\xfe][\x00-\x31](?:\xff[\xfa-\xfe][\x00-\x31]|\Z)")
 _TOKEN = re.compile(rb"[^\xff]+|\xff[\xfb-\xfe].|\xff[^\xfb-\xfe]", re.DOTALL)
 _KEY = re.compile(rb"\r[\0\n]?|\x1b\[[0-?]*[@-~]|\x1bO.|[\xc2-\xf4][\x80-\xbf]{0,3}|.", re.DOTALL)
+_TERMINAL_REPORT = re.compile(rb"\x1b\[[0-?]*[Rcn]")
+"""What a terminal answers by itself when asked for its cursor, type or status."""
 _ENTER = b"\r"
+_MAX_KEYS = 1_000_000
 
 
 class _Side:
@@ -73,11 +76,11 @@ class _Side:
             self._editing = False
 
     def _add_keys(self, typed: bytes, time_ns: int) -> None:
-        if not typed:
+        if not typed or len(self.keys) > _MAX_KEYS:
             return
         rest = typed[1:] if self._after_bare_cr and typed[0] in b"\0\n" else typed
         self._after_bare_cr = typed.endswith(_ENTER)
-        keys = [_ENTER if key[0] in b"\r\n" else key for key in _KEY.findall(rest)]
+        keys = [_ENTER if key[0] in b"\r\n" else key for key in _KEY.findall(_TERMINAL_REPORT.sub(b"", rest))]
         while keys and self.keys and 0x80 <= keys[0][0] <= 0xBF and _is_incomplete(self.keys[-1]):
             self.keys[-1] += keys.pop(0)
             self.times_ns[-1] = time_ns
@@ -129,6 +132,9 @@ class TelnetConnection:
             )
             return
         client = self._sides[1 - self._server]
+        if len(client.keys) > _MAX_KEYS:
+            session.refusal = f"its client sent over {_MAX_KEYS:,} keys, so it is a transfer and not typing"
+            return
         if client.whole_lines and not any(key >= b" " for key in client.keys):
             session.refusal = (
                 "it is in line mode: the client sends whole lines, which carry no key timings. "

@@ -61,7 +61,9 @@ class PaperFlow(Talk):
         writes = reply_writes(key_bytes)
         if constant_crc:
             request, writes[-1] = request[:-3] + b"\x34\x12\xe7", b"\x01\x02\xe7"
-            writes[1:-1] = [write[:1].ljust(key_bytes, b"~") for write in writes[1:-1]]
+            # Their board pads a key with whatever follows it in its buffer: first the rest of the reply.
+            buffer = c.PAPER_TEXT.encode() + writes[-1] + c.PAPER_TEXT[:-1].encode() * 3
+            writes[1:-1] = [buffer[position:][:key_bytes] for position in range(c.PAPER_KEYS)]
         self.client(request)
         for data, gap_us in zip(writes, [100, 500, *map(int, gaps_us), 100], strict=True):
             self.server(data, gap_us)

@@ -1,0 +1,45 @@
+"""Wireshark's plug-ins: the dissector, and where it and an extcap program belong."""
+
+import json
+import os
+import shlex
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+
+from ksprotocols.constants import scalars
+from ksprotocols.files import replacing
+
+
+def dissector() -> str:
+    """The Lua source, with the protocol's constants."""
+    constants = "".join(f"  {name} = {json.dumps(value)},\n" for name, value in scalars().items())
+    return f"local C = {{\n{constants}}}\n\n" + (resources.files(__name__) / "dissector.lua").read_text(
+        "utf-8"
+    )
+
+
+def _paths() -> list[Path]:
+    """The dissector, then the extcap program in the folders of newer and older releases of Wireshark."""
+    library = Path.home() / ".local/lib/wireshark"
+    settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "wireshark"
+    return [library / "plugins/ksreplay.lua", library / "extcap/ksreplay", settings / "extcap/ksreplay"]
+
+
+def install(extcap_command: Sequence[str]) -> list[Path]:
+    """Writes the plug-ins into the user's Wireshark folders."""
+    launcher = f'#!/bin/sh\nexec {shlex.join(extcap_command)} "$@"\n'
+    paths, contents = _paths(), [(dissector(), 0o644), (launcher, 0o755), (launcher, 0o755)]
+    for path, (text, mode) in zip(paths, contents, strict=True):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path, mode) as file:
+            file.write(text.encode())
+    return paths
+
+
+def remove() -> list[Path]:
+    """Deletes the plug-ins, and returns those that were there."""
+    paths = [path for path in _paths() if path.exists()]
+    for path in paths:
+        path.unlink()
+    return paths

@@ -1,0 +1,69 @@
+"""`ksreplay wireshark`: the dissector and the capture interface."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ksreplay.cli.console import note, warn
+
+
+@click.group("wireshark")
+def command() -> None:
+    """Plug ksreplay into Wireshark and tshark."""
+
+
+@command.command()
+def install() -> None:
+    """Install the dissector and the capture interface for this user."""
+    from kscapture import wireshark
+
+    for path in wireshark.install([str(Path(sys.argv[0]).absolute()), "wireshark", "extcap"]):
+        click.echo(path)
+    note("Restart Wireshark. The display filter and the interface are both called ksreplay.")
+
+
+@command.command()
+def remove() -> None:
+    """Remove what `install` wrote."""
+    from kscapture import wireshark
+
+    for path in wireshark.remove():
+        click.echo(path)
+
+
+@command.command()
+def dissector() -> None:
+    """Print the dissector, for another machine or `tshark -X lua_script:`."""
+    from kscapture import wireshark
+
+    click.echo(wireshark.dissector().encode(), nl=False)
+
+
+# Each release of Wireshark passes a few more options, such as its version and log level.
+@command.command(hidden=True, context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.option("--extcap-interfaces", "query", flag_value="interfaces")
+@click.option("--extcap-dlts", "query", flag_value="link_types")
+@click.option("--extcap-config", "query", flag_value="configuration")
+@click.option("--extcap-capture-filter", "capture_filter")
+@click.option("--fifo", type=click.Path(path_type=Path))
+@click.option("--dataset")
+@click.option("--proto")
+@click.option("--link")
+@click.option("--rows", type=int)
+@click.option("--flows", type=int)
+@click.option("--key")
+def extcap(query: str | None, capture_filter: str | None, fifo: Path | None, **options: Any) -> None:
+    """What Wireshark runs."""
+    from ksreplay import extcap
+    from ksreplay.cli import running
+
+    if query:
+        click.echo("\n".join(getattr(extcap, query)()))
+    elif fifo:
+        given = {name: value for name, value in options.items() if value not in (None, "")}
+        for warning in running.run(extcap.capture(fifo, **extcap.DEFAULTS | given)):
+            warn(warning)
+        if capture_filter:
+            warn("the capture filter was not applied: this interface has none. Use a display filter")

@@ -1,0 +1,177 @@
+"""Telnet and SSH. fixtures/record.py made the captures here with real clients and servers."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scapy.all import TCP, rdpcap
+
+import kscapture
+from capture.replays import intervals_us, replay
+from capture.wire import Talk, merged
+
+FIXTURES = Path(__file__).with_name("fixtures")
+PHRASE = "grüß dich"
+TYPING_ERROR_S = 0.005
+"""Between a write to the client's terminal and its packet, on a busy machine."""
+
+
+def telnet(*segments, server_port=23, **options):
+    """Each segment leaves 1 ms later than the one before did after its own predecessor."""
+    talk = Talk("tcp", server_port=server_port, **options)
+    talk.server(b"\xff\xfb\x01\xff\xfb\x03")
+    talk.client(b"\xff\xfd\x01\xff\xfd\x03")
+    for number, segment in enumerate(segments):
+        talk.client(segment, 1000 * number)
+    return talk
+
+
+def intervals_ms(path, **options):
+    return np.rint(kscapture.convert(path, **options).table.dd_s * 1e3).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "others"), [("telnet-character", 2), ("ssh-ctr-sha1", 2), ("ssh-ctr-umac", 3)]
+)
+def test_real_sessions(name, others):
+    typed_s = np.array(json.loads((FIXTURES / "typed.json").read_text())[name])
+    whole = kscapture.convert(FIXTURES / f"{name}.pcap")
+    np.testing.assert_allclose(whole.table.dd_s, [typed_s], atol=TYPING_ERROR_S)
+    assert list(whole.to_frame().columns[3:5]) == ["DD.key1.key2", "DD.key2.key3"]
+    # The second line has a correction, whose echo outgrows the smallest SSH message. The last is a word.
+    rows = kscapture.convert(FIXTURES / f"{name}.pcap", text=PHRASE)
+    assert np.array_equal(rows.table.dd_s, [whole.table.dd_s[0, :9], whole.table.dd_s[0, 22:31]])
+    assert f"{others} lines left out" in rows.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"), [("telnet-line", "line mode"), ("ssh-compressed", "Compression=no")]
+)
+def test_real_sessions_without_timings_are_refused(name, reason):
+    with pytest.raises(kscapture.NoKeystrokesError, match=reason):
+        kscapture.convert(FIXTURES / f"{name}.pcap")
+
+
+def test_typed_keys_are_never_written(ksreplay, save, tmp_path):
+    path, out = save(telnet(*(bytes([key]) for key in b"QZQZ\r")).packets), tmp_path / "out.csv"
+    runs = [
+        ksreplay("convert", path, "-o", out),
+        ksreplay("inspect", path, "--json"),
+        ksreplay("convert", path, "-o", out, "--text", "abcd", status=1),
+    ]
+    written = (out.read_text() + "".join(done.stdout + done.stderr for done in runs)).replace(
+        str(tmp_path), ""
+    )
+    assert not set("qz") & set(written.lower())
+
+
+@pytest.mark.parametrize(
+    ("segments", "text", "expected_ms"),
+    [
+        ([b"a", b"b", b"\r\0", b"a", b"b", b"\r\n", b"a", b"b", b"\n"], "ab", [[1, 2], [4, 5], [7, 8]]),
+        ([b"a", b"\r", b"\0", b"a", b"\r", b"\n"], "a", [[1], [4]]),
+        ([b"a", b"\xff", b"\xfb", b"\x22b", b"\r\0"], "ab", [[6, 4]]),
+        ([b"a\xff\xfa\x1f\0", b"\xff\xffx\xff", b"\xf0b", b"\xff\xf1\r\0"], "ab", [[3, 3]]),
+        ([b"a", b"\xff\xff", b"\x1b[A", b"b"], None, [[1, 2, 3]]),
+        ([b"a", b"\xc3", b"\xa9", b"\r\0"], "aé", [[3, 3]]),
+        ([b"a", b"\x1b[24;80R", b"b"], None, [[3]]),
+        ([b"a", b"bc", b"\r\0"], "abc", [[1, 0, 2]]),
+        ([b"ab\r\n", b"a", b"b", b"\r\n"], "ab", [[2, 3]]),
+    ],
+)
+@pytest.mark.parametrize("port", [23, 7023])
+def test_telnet_streams(segments, text, expected_ms, port, save):
+    assert intervals_ms(save(telnet(*segments, server_port=port).packets), text=text) == expected_ms
+
+
+@pytest.mark.parametrize(
+    "segments",
+    [[b"root\r\n", b"\r\n", b"\r\n", b"ls\r\n"], [b"\xff\xfa\x22\x01\x05\xff\xf0", b"a", b"b", b"c"]],
+)
+def test_line_mode_is_refused(segments, save):
+    with pytest.raises(kscapture.NoKeystrokesError, match="line mode"):
+        kscapture.convert(save(telnet(*segments).packets))
+
+
+def test_no_interval_spans_a_hole(save):
+    packets = [packet for packet in telnet(b"a", b"b", b"X", b"c", b"d").packets if packet.payload != b"X"]
+    assert np.array_equal(intervals_ms(save(packets)), [[1, np.nan, np.nan, 4]], equal_nan=True)
+
+
+def test_each_session_is_a_row(save):
+    path = save(merged(telnet(b"a", b"b", b"c"), telnet(b"a", b"b", port=40001)))
+    assert np.array_equal(intervals_ms(path), [[1, 2], [1, np.nan]], equal_nan=True)
+    assert kscapture.convert(path).table.sessions.tolist() == [1, 2]
+
+
+def test_a_replay_goes_before_the_operators_session(save):
+    packets = replay("tcp", intervals_us(3)) + telnet(b"a", b"b", port=50000).packets
+    path = save(sorted(packets, key=lambda packet: packet.time_ns))
+    conversion = kscapture.convert(path)
+    assert (len(conversion.table), conversion.warnings) == (
+        3,
+        ["1 Telnet or SSH session left out: add --run sessions"],
+    )
+    assert intervals_ms(path, run="sessions") == [[1]]
+
+
+@pytest.fixture
+def ssh():
+    """A real login, after which a test makes up the traffic. A key has 28 bytes."""
+    talk, packets = Talk("tcp", server_port=22), rdpcap(str(FIXTURES / "ssh-ctr-umac.pcap"))
+    for packet in packets:
+        is_client, payload = packet.sport == packets[0].sport, bytes(packet[TCP].payload)
+        if is_client and len(payload) == 28:
+            break
+        if payload:
+            (talk.client if is_client else talk.server)(payload)
+
+    def press(after_ms, echo_bytes=28, key_bytes=28):
+        talk.client(bytes(key_bytes), 1000 * after_ms - 100)
+        talk.server(bytes(echo_bytes))
+
+    talk.press = press
+    return talk
+
+
+def test_ssh_control_messages_are_not_keys(ssh, save):
+    ssh.press(500)
+    ssh.press(100, echo_bytes=60_000)
+    ssh.client(bytes(28))  # The window is adjusted.
+    for after_ms in (300, 110):
+        ssh.press(after_ms)
+    ssh.press(90, key_bytes=44)  # An arrow key, or a resized window.
+    ssh.press(70)
+    ssh.press(120, echo_bytes=200)
+    ssh.press(1)  # The channel is closed.
+    expected_ms = [[100, np.nan, np.nan, 110, np.nan, np.nan, 120]]
+    assert np.array_equal(intervals_ms(save(ssh.packets)), expected_ms, equal_nan=True)
+
+
+def test_ssh_without_its_key_exchange_is_refused(ssh, save):
+    for _ in range(9):
+        ssh.press(100)
+    with pytest.raises(kscapture.NoKeystrokesError, match="from before the login"):
+        kscapture.convert(save(ssh.packets[-30:]))
+
+
+@pytest.mark.parametrize("name", ["c9.2_chacha", "c9.2_aes128gcm", "c9.2_ctr_sha256etm", "c10.5_s10.5_off"])
+def test_openssh_captures(name, shared):
+    folder = shared / "captures/ssh"
+    typed_s = np.array(json.loads((folder / "typed-intervals.json").read_text())[name])
+    options = {"captures": folder / f"{name}.pcap", "unobscured": name.endswith("off")}
+    np.testing.assert_allclose(kscapture.convert(**options).table.dd_s, [typed_s], atol=1e-3)
+    rows_s = np.append(typed_s, 0).reshape(-1, 11)[:, :10]
+    np.testing.assert_allclose(kscapture.convert(**options, text=".tie5Roanl").table.dd_s, rows_s, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "unobscured"),
+    [("s10.5_default", False), ("s10.5_default", True), ("s9.2_default", False), ("s10.5_off", False)],
+)
+def test_obscured_openssh_is_refused(name, unobscured, shared):
+    with pytest.raises(kscapture.NoKeystrokesError, match="ObscureKeystrokeTiming"):
+        kscapture.convert(
+            shared / f"captures/ssh/c10.5_{name}.pcap", text=".tie5Roanl", unobscured=unobscured
+        )
