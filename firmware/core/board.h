@@ -9,8 +9,9 @@
 #include "constants.h"
 
 struct board_info {
-    uint8_t clock; /* CLOCK_REAL or CLOCK_VIRTUAL */
+    uint8_t clock; /* A CLOCK_ constant. */
     uint32_t tick_ps;
+    uint32_t send_ns; /* What a send can take beyond its instructions. Work keeps this much further from keys. */
     uint8_t mac[6];
     uint8_t address[4], netmask[4], gateway[4];
     uint8_t settings; /* SETTING_ bits. Without SETTING_SEED and SETTING_KEY the core refuses AES. */
@@ -30,8 +31,9 @@ void board_spin_until(uint64_t deadline_ns);
 /* The same, but returns early once a received frame waits. */
 void board_wait_until(uint64_t deadline_ns);
 
-/* Uses no CPU until a received frame waits. The clock may stand still meanwhile. */
-void board_sleep(void);
+/* The same while no row runs: it should use no CPU, and may return early or a little late. If the deadline
+ * is UINT64_MAX, the clock may stand still meanwhile. */
+void board_sleep_until(uint64_t deadline_ns);
 
 /* The oldest received Ethernet frame, or NULL. It stays valid, and the oldest, until board_net_next(). */
 const uint8_t *board_net_peek(size_t *length);

@@ -4,6 +4,7 @@
 #include "link.h"
 #include "lwip/tcp.h"
 #include "record.h"
+#include "retransmit.h"
 #include "row.h"
 
 struct peer {
@@ -25,6 +26,7 @@ struct flow {
     size_t part_bytes; /* Of a frame that is being put together behind the input. */
     uint8_t cipher;
     struct link link;
+    struct retransmit retransmit;
     struct row row;
     uint32_t serial; /* Of the request in `row`. */
     size_t end_bytes;

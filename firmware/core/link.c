@@ -8,7 +8,7 @@
 #include "net.h"
 #include "schedule.h"
 
-/* Frames that a peer may have held beyond one for each key. */
+/* Frames that a peer may have held beyond a key's own and its retransmission's. */
 #define SPARE_HELD 4
 
 struct held {
@@ -126,7 +126,7 @@ bool link_take_inbound(const uint8_t *frame, size_t length)
      * up along a row. The extra nanosecond settles ties: a key due at that very time is written first. */
     uint64_t due_ns = later(schedule.stack_now_ns, flow->link.last_sent_ns + flow->link.ack_delay_ns + 1);
     struct event event = {.at_ns = due_ns, .flow = flow, .run = deliver};
-    if (flow->link.held < flow->row.key_count + SPARE_HELD)
-        hold(flow->row.nagle ? &schedule.stack : &schedule.slack, event, NULL, frame, length);
+    if (flow->link.held < 2 * flow->row.key_count + SPARE_HELD)
+        hold(flow->row.nagle || flow->row.has_draws ? &schedule.stack : &schedule.slack, event, NULL, frame, length);
     return true;
 }

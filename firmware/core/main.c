@@ -8,6 +8,9 @@
 
 struct schedule schedule;
 
+/* No frame that waits was received before this. */
+static uint64_t input_empty_ns;
+
 static uint64_t earlier(uint64_t a_ns, uint64_t b_ns) { return a_ns < b_ns ? a_ns : b_ns; }
 
 /* Subtracts a margin from a time that may be NEVER, or already within the margin. */
@@ -37,7 +40,11 @@ static bool work_in_gap(uint64_t now_ns, uint64_t room_ns)
     }
     size_t length;
     const uint8_t *frame = board_net_peek(&length);
-    if (frame && WORK_RECEIVE_NS(length) <= room_ns) {
+    if (!frame) {
+        input_empty_ns = now_ns;
+    } else if (WORK_RECEIVE_NS(length) <= room_ns) {
+        /* A key that this frame releases is then reported late by as long as the frame can have waited. */
+        schedule.stack_now_ns = input_empty_ns;
         net_receive(frame, length);
         board_net_next();
         return true;
@@ -51,30 +58,39 @@ static bool work_in_gap(uint64_t now_ns, uint64_t room_ns)
     return false;
 }
 
+/* Waits for `busy_ns`, or for other work to turn up. */
+static void rest(uint64_t now_ns, uint64_t busy_ns)
+{
+    uint64_t wake_ns = earlier(busy_ns, queue_next_ns(&schedule.slack));
+    bool is_idle = wake_ns == NEVER;
+    if (net_timers_due_ns() > now_ns && (!is_idle || net_needs_timers()))
+        wake_ns = earlier(wake_ns, net_timers_due_ns());
+    size_t length;
+    if (board_net_peek(&length)) {
+        if (WORK_RECEIVE_NS(length) + schedule.board->send_ns > busy_ns - now_ns)
+            board_spin_until(wake_ns);
+        return;
+    }
+    if (is_idle)
+        board_sleep_until(wake_ns);
+    else
+        board_wait_until(wake_ns);
+    input_empty_ns = board_now_ns();
+}
+
 static void turn(void)
 {
     uint64_t now_ns = board_now_ns();
     uint64_t send_ns = before(queue_next_ns(&schedule.wire), WORK_EVENT_NS);
-    uint64_t event_ns = before(queue_next_ns(&schedule.stack), WORK_LEAD_NS);
-    uint64_t busy_ns = earlier(send_ns, event_ns);
-    size_t length;
+    uint64_t event_ns = before(queue_next_ns(&schedule.stack), schedule_lead_ns());
+    uint64_t busy_ns = earlier(send_ns, event_ns), free_ns = now_ns + schedule.board->send_ns;
 
-    if (busy_ns < now_ns + WORK_STEP_NS) {
+    if (busy_ns < free_ns + WORK_STEP_NS) {
         if (now_ns < busy_ns)
             board_spin_until(busy_ns);
         run_first(send_ns <= now_ns || send_ns <= event_ns ? &schedule.wire : &schedule.stack);
-    } else if (!work_in_gap(now_ns, busy_ns - now_ns)) {
-        uint64_t wake_ns = earlier(busy_ns, queue_next_ns(&schedule.slack));
-        if (wake_ns == NEVER && !net_needs_timers()) {
-            board_sleep();
-            return;
-        }
-        if (net_timers_due_ns() > now_ns)
-            wake_ns = earlier(wake_ns, net_timers_due_ns());
-        if (board_net_peek(&length) && WORK_RECEIVE_NS(length) > busy_ns - now_ns)
-            board_spin_until(wake_ns);
-        else
-            board_wait_until(wake_ns);
+    } else if (!work_in_gap(now_ns, busy_ns - free_ns)) {
+        rest(now_ns, busy_ns);
     }
 }
 

@@ -4,8 +4,8 @@
 #include "board.h"
 
 #define NEVER UINT64_MAX
-/* Every held frame, and each flow's next key. */
-#define QUEUE_CAPACITY (BOARD_SMALL_BUFFERS + BOARD_LARGE_BUFFERS + BOARD_FLOWS)
+/* Every held frame, and each flow's next key and retransmission. */
+#define QUEUE_CAPACITY (BOARD_SMALL_BUFFERS + BOARD_LARGE_BUFFERS + 2 * BOARD_FLOWS)
 
 struct flow;
 

@@ -35,7 +35,7 @@ static uint8_t check(const struct request *request, uint32_t *detail)
 {
     for (*detail = 0; *detail < request->keys - 1; ++*detail) {
         uint64_t interval_us = request_interval_us(request, *detail);
-        if (interval_us < BOARD_MIN_INTERVAL_US)
+        if (interval_us < schedule_min_interval_us())
             return REASON_INTERVAL_SHORT;
         if (interval_us > MAX_INTERVAL_US)
             return REASON_INTERVAL_LONG;
@@ -84,6 +84,7 @@ uint8_t row_admit(struct flow *flow, const struct request *request, uint32_t *de
     *row = (struct row){.state = flow->cipher ? ROW_SEALING : ROW_PLACING,
                         .paper_key_bytes = request->paper_key_bytes,
                         .nagle = request->nagle,
+                        .has_draws = request->draws != NULL,
                         .key_count = request->keys};
     memcpy(row->id, request->label, ROW_ID_BYTES);
     take_keys(flow, request);
@@ -129,15 +130,21 @@ static void type_next(struct event *event)
         row->state = ROW_DRAINING;
         flow_wake(flow);
     }
+    retransmit_on_write(flow);
     transport_write(flow, key->write, key->length);
 }
 
 static void begin_typing(struct flow *flow)
 {
     struct row *row = &flow->row;
-    for (const struct key *key = row->keys; key; key = key->next)
+    uint32_t longest_delay_us = 0;
+    for (const struct key *key = row->keys; key; key = key->next) {
         calendar_book(row->start_ns + key->offset_ns);
+        longest_delay_us = LWIP_MAX(longest_delay_us, key->draw.delay_us);
+    }
     transport_begin_row(flow, row->nagle);
+    if (flow->tcp && row->has_draws)
+        retransmit_take_over(flow, 1000 * (uint64_t)longest_delay_us + flow->link.ack_delay_ns);
     flow->link.tcp_start = flow->tcp ? flow->tcp->snd_lbb : 0;
     row->state = ROW_TYPING;
     row->key_event = (struct event){.flow = flow, .run = type_next};
@@ -151,7 +158,7 @@ static void place(struct flow *flow)
     if (!row->paper_key_bytes && !transport_is_settled(flow))
         return;
     /* Whole microseconds, so that a capture rounds every key of a row the same way. */
-    uint64_t earliest_ns = (schedule.stack_now_ns + row_work_ns(flow) + WORK_LEAD_NS) / 1000 * 1000 + 1000;
+    uint64_t earliest_ns = (schedule.stack_now_ns + row_work_ns(flow) + schedule_lead_ns()) / 1000 * 1000 + 1000;
     if (row->start_ns < earliest_ns)
         row->start_ns = earliest_ns;
     for (unsigned lookups = 0; lookups < PLACING_LOOKUPS; lookups++) {
@@ -180,6 +187,7 @@ static void finish(struct flow *flow)
             *at++ = key->late_ns;
         flow->end_bytes = message_put_end(flow->end, row->id, row->start_ns, board_now_ns(), late_ns, row->key_count);
     }
+    retransmit_hand_back(flow);
     row_abandon(flow);
     flow_wake(flow); /* The next request may be waiting. */
     transport_end_row(flow);
@@ -211,7 +219,7 @@ void row_abandon(struct flow *flow)
     if (row->state == ROW_TYPING)
         for (const struct key *key = row->next; key; key = key->next)
             calendar_release(row->start_ns + key->offset_ns);
-    if (row->state == ROW_TYPING || flow->link.held) {
+    if (row->state == ROW_TYPING || flow->link.held || flow->retransmit.timeout_ns) {
         queue_cancel(&schedule.wire, flow);
         queue_cancel(&schedule.stack, flow);
         queue_cancel(&schedule.slack, flow);

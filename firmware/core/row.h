@@ -29,7 +29,7 @@ struct row {
     enum row_state state;
     uint8_t id[ROW_ID_BYTES];
     uint8_t paper_key_bytes;
-    bool nagle;
+    bool nagle, has_draws;
     unsigned key_count;
     struct key *keys;
     struct key *next;    /* To seal, or to write. */

@@ -1,11 +1,12 @@
 /* The main loop's shared state.
  *
- * lwIP runs a little ahead of the clock. An event runs WORK_LEAD_NS before its time, as if it were that
+ * lwIP runs a little ahead of the clock. An event runs schedule_lead_ns() before its time, as if it were that
  * time, and the frames that it causes wait in the link until then. So a key leaves on its deadline
  * however long lwIP took, and Nagle decides as it would with a processor that takes no time. */
 #pragma once
 
 #include "queue.h"
+#include "work.h"
 
 struct schedule {
     struct queue wire;  /* Frames to send, each at its exact time. */
@@ -16,3 +17,10 @@ struct schedule {
 };
 
 extern struct schedule schedule;
+
+static inline uint32_t schedule_lead_ns(void) { return WORK_LEAD_NS + schedule.board->send_ns; }
+
+static inline uint32_t schedule_min_interval_us(void)
+{
+    return BOARD_MIN_INTERVAL_US + 2 * schedule.board->send_ns / 1000;
+}

@@ -43,7 +43,7 @@ static void serve_hello(struct flow *flow, const struct frame *frame)
     }
     struct welcome welcome = {.cipher = hello.cipher, .clock = board->clock, .random = random,
                               .flows = BOARD_FLOWS, .key_pool = BOARD_KEYS,
-                              .min_interval_us = BOARD_MIN_INTERVAL_US, .tick_ps = board->tick_ps,
+                              .min_interval_us = schedule_min_interval_us(), .tick_ps = board->tick_ps,
                               .board = BOARD_NAME, .firmware = FIRMWARE_ID};
     transport_write(flow, out, message_put_welcome(out, &welcome));
 }

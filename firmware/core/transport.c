@@ -143,6 +143,7 @@ static err_t on_tcp_acknowledged(void *argument, struct tcp_pcb *tcp, u16_t leng
 {
     (void)tcp, (void)length;
     struct flow *flow = argument;
+    retransmit_on_ack(flow);
     if (flow->row.state != ROW_TYPING && transport_is_settled(flow))
         flow_wake(flow);
     return ERR_OK;

@@ -6,14 +6,23 @@ from typing import TYPE_CHECKING, Any
 from ksprotocols.errors import KsError
 
 if TYPE_CHECKING:
+    from ksreplay.emulator import emulate
     from ksreplay.machine import doctor, prepare
     from ksreplay.result import Run
     from ksreplay.run import send
+    from ksreplay.sweeps import sweep
 
 # Loaded on first use, so that the command line starts quickly.
-_HOMES = {"doctor": "machine", "prepare": "machine", "Run": "result", "send": "run"}
+_HOMES = {
+    "emulate": "emulator",
+    "sweep": "sweeps",
+    "doctor": "machine",
+    "prepare": "machine",
+    "Run": "result",
+    "send": "run",
+}
 
-__all__ = ["KsError", "Run", "doctor", "prepare", "send"]
+__all__ = ["KsError", "Run", "doctor", "emulate", "prepare", "send", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

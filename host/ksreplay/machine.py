@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 from ksprotocols.errors import KsError
 from ksreplay import firmware
+from ksreplay.boards import qemu
 from ksreplay.cache import cache_folder
-from ksreplay.channel import open_channel
+from ksreplay.channels import probe
 from ksreplay.datasets import cmu as cmu_dataset
-from ksreplay.programs import GCC, QEMU, SETPRIV, Program
-from ksreplay.qemu import virtual_board
+from ksreplay.programs import DUMPCAP, GCC, QEMU, SETPRIV, Program
 from ksreplay.transports import TRANSPORTS
-
-_HANDSHAKE_TIMEOUT_S = 5
 
 
 class Check(NamedTuple):
@@ -35,12 +33,11 @@ def _check_program(program: Program, required: bool) -> Check:
 
 async def _check_board(image: Path) -> Check:
     try:
-        async with virtual_board(image) as board, asyncio.timeout(_HANDSHAKE_TIMEOUT_S):
-            channel = await open_channel(board.host, board.port, TRANSPORTS["tcp"], None)
-            channel.close()
-    except (KsError, TimeoutError) as error:
-        return Check("virtual board", False, True, str(error) or "it boots, but does not answer on loopback")
-    welcome = channel.welcome
+        async with qemu.running(qemu.Machine(image)) as board:
+            welcome = await probe(board.host, board.port, TRANSPORTS["tcp"], None)
+    except KsError as error:
+        return Check("virtual board", False, True, str(error))
+    assert welcome
     return Check("virtual board", True, True, f"{welcome.flows} flows, {welcome.tick_ps / 1000:g} ns a tick")
 
 
@@ -50,7 +47,7 @@ async def doctor() -> list[Check]:
         image, absent = firmware.existing_image(), f"not yet in {cache_folder()}. Run `ksreplay prepare`."
     except KsError as error:
         image, absent = None, str(error)
-    needs = {QEMU: True, SETPRIV: True, GCC: image is None}
+    needs = {QEMU: True, SETPRIV: True, GCC: image is None, DUMPCAP: False}
     checks = [await asyncio.to_thread(_check_program, *need) for need in needs.items()]
     # Given a compiler, `send` builds a missing image itself.
     required = not GCC.find() or "KSREPLAY_FIRMWARE" in os.environ

@@ -1,29 +1,34 @@
 """From a dataset to the requests of a run, refusing by name what cannot be replayed."""
 
-import dataclasses
-
 import numpy as np
 from numpy.typing import NDArray
 
 from ksprotocols import constants as c
-from ksprotocols.columns import interval_columns
+from ksprotocols.columns import interval_columns, unnamed_text
 from ksprotocols.errors import TableError
-from ksprotocols.messages import Label, Request, RowId, Welcome
+from ksprotocols.messages import Draw, Label, Request, RowId, Welcome
 from ksprotocols.table import TimingTable
-from ksreplay.links import Link
+from ksreplay.links.draws import draw
+from ksreplay.links.profile import Link
 from ksreplay.transports import Transport
 
+_RETRANSMIT_MARGIN_S = 0.2
 
-@dataclasses.dataclass(frozen=True)
+
 class Plan:
-    name: str
-    """The dataset's, for messages."""
-    table: TimingTable
-    run_id: int
-    transport: Transport
-    link: Link
+    def __init__(self, name: str, table: TimingTable, transport: Transport, link: Link, seed: int) -> None:
+        """`name` is the dataset's, for messages."""
+        self.name, self.table, self.transport, self.link = name, table, transport, link
+        self._check()
+        self._draws = ack_delay_us, delay_us, drops = draw(link, table, seed, transport)
+        round_trip_s = (ack_delay_us + delay_us.max(axis=1, initial=0)) / 1e6
+        retransmitting_s = (
+            (round_trip_s + _RETRANSMIT_MARGIN_S) * (2.0**drops - 1).sum(axis=1) * transport.tcp
+        )
+        self.durations_s = table.dd_s.sum(axis=1) + 2 * round_trip_s + retransmitting_s
+        """The most board time that each row should take."""
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         table = self.table
         if not len(table):
             raise TableError(f"{self.name} has no rows. Give a table with at least one.")
@@ -31,18 +36,25 @@ class Plan:
             raise TableError(
                 f"{self.name} has {len(table.text)} keys a row; the limit is {c.MAX_KEYS}. Split it."
             )
+        if self.transport.paper and table.text not in (c.PAPER_TEXT, unnamed_text(c.PAPER_KEYS)):
+            raise TableError(
+                f"the paper's frame types only {c.PAPER_TEXT!r}, and {self.name} has another text. Use ours."
+            )
         long = np.strings.str_len(np.strings.encode(table.subjects, "utf-8")) > c.MAX_SUBJECT_BYTES
         self._refuse_rows(long, f"the subject has more than {c.MAX_SUBJECT_BYTES} bytes. Shorten it")
         huge = np.maximum(np.abs(table.sessions), np.abs(table.reps)) >= 2**31
         self._refuse_rows(huge, "the session or repetition does not fit 32 bits. Number them from 1")
         self._refuse_intervals(np.isnan(table.dd_s), "is empty")
+        shortest_us = c.PAPER_TICK_US if self.transport.paper else 1
+        self._refuse_intervals(np.rint(table.dd_s * 1e6) < shortest_us, "is too short for any board")
         longest_s = c.MAX_INTERVAL_US / 1e6
         self._refuse_intervals(table.dd_s > longest_s, f"is too long: the limit is {longest_s:g} s")
 
     def _place(self, row: int) -> str:
         table = self.table
         subject = str(table.subjects[row])[:40]
-        return f"{self.name}, row {row + 1} (subject {subject!r}, session {table.sessions[row]}, rep {table.reps[row]})"
+        labels = f"subject {subject!r}, session {table.sessions[row]}, rep {table.reps[row]}"
+        return f"{self.name}, row {row + 1} ({labels})"
 
     def _refuse_rows(self, bad: NDArray[np.bool_], why: str) -> None:
         if bad.any():
@@ -57,7 +69,7 @@ class Plan:
         rows = int(bad.any(axis=1).sum())
         raise TableError(
             f"{self._place(row)}, column {interval_columns(self.table.text)[position]}: {interval} {why}. "
-            f"Correct or remove {'this row' if rows == 1 else f'the {rows:,} rows like it'}; nothing was sent."
+            f"Correct or remove {'this row' if rows == 1 else f'the {rows:,} rows like it'}."
         )
 
     def check_against(self, welcome: Welcome) -> None:
@@ -66,9 +78,14 @@ class Plan:
             too_short, f"is too short: the board needs {welcome.min_interval_us} µs between keys"
         )
 
-    def request(self, row: int) -> Request:
-        table = self.table
-        labels = table.subjects.item(row), table.sessions.item(row), table.reps.item(row)
+    def request(self, row_id: RowId) -> Request:
+        table, row = self.table, row_id.row
+        label = Label(
+            row_id, table.subjects.item(row), table.sessions.item(row), table.reps.item(row), table.text
+        )
         intervals_us = tuple([round(interval_s * 1e6) for interval_s in table.dd_s[row].tolist()])
-        label = Label(RowId(self.run_id, row), *labels, table.text)
-        return Request(label, intervals_us, nagle=self.transport.nagle, ack_delay_us=self.link.ack_delay_us)
+        ack_delay_us, delay_us, drops = (numbers[row].tolist() for numbers in self._draws)
+        draws = tuple(map(Draw, delay_us, drops))
+        return Request(
+            label, intervals_us, nagle=self.transport.nagle, ack_delay_us=ack_delay_us, draws=draws
+        )

@@ -32,3 +32,5 @@ class Program(NamedTuple):
 QEMU = Program("qemu-system-mipsel", "qemu-system-mips", "runs the virtual board")
 SETPRIV = Program("setpriv", "util-linux", "ties QEMU's life to ours")
 GCC = Program("mipsel-linux-gnu-gcc", "gcc-mipsel-linux-gnu", "builds the firmware")
+DUMPCAP = Program("dumpcap", "wireshark-common", "captures on the real clock")
+IP = Program("ip", "iproute2", "sets up a tap device")

@@ -1,192 +1,174 @@
-"""`send`: replays a dataset on virtual boards and makes a run folder of what the captures show."""
+"""`send`: from options and a dataset to a run folder, new or resumed."""
 
 import asyncio
-import dataclasses
+import contextlib
 import datetime
 import importlib.metadata
-import math
 import os
 import platform
 import secrets
+import shlex
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import kscapture
 from ksprotocols import constants as c
-from ksprotocols import fidelity
 from ksprotocols.errors import KsError
 from ksprotocols.keyfile import read_key, write_key
-from ksprotocols.messages import End
-from ksprotocols.table_writer import write_table
-from ksreplay import datasets, firmware, links, runfolder, transports
-from ksreplay.errors import BoardError, OptionError
+from ksreplay import boards, datasets, runfolder, transports
+from ksreplay.boards import dumpcap
+from ksreplay.channels import probe
+from ksreplay.leg import Hooks, Leg, Progress
+from ksreplay.links import profile
+from ksreplay.options import Options, check
 from ksreplay.plan import Plan
-from ksreplay.programs import QEMU
-from ksreplay.qemu import virtual_board
+from ksreplay.programs import DUMPCAP
 from ksreplay.result import Run
-from ksreplay.sender import Sender, together
 
-Progress = Callable[[int, int], None]
-
-_ROWS_PER_BOARD = 200  # Fewer do not repay a QEMU's start.
+_EXACT_LATE_US = 2
+_LATE_US = 100
 
 
 async def send(
     dataset: datasets.Source = "sample",
     *,
-    proto: str,
-    link: str | None = None,
-    rows: int | None = None,
-    flows: int | None = None,
-    boards: int | None = None,
-    seed: int = 0,
-    out: str | os.PathLike[str] | None = None,
-    key: str | os.PathLike[str] | None = None,
-    text: str | None = None,
-    nagle: bool = False,
-    unit: str | None = None,
     progress: Progress | None = None,
     warn: datasets.Warn = warnings.warn,
+    announce: datasets.Warn = print,
+    **settings: Any,
 ) -> Run:
-    """Does what `ksreplay send` does. `progress` is called with the rows done and the rows in all.
+    """Does what `ksreplay send` does; `settings` are its options, as `Options` lists them.
 
-    If the task is cancelled or the board fails, the rows already done are stored before the exception goes on.
+    `progress` is called with the rows done and the rows in all. With `capture=False`, `announce` is told what
+    to capture, and the first row waits for it to return. If the task is cancelled or the board fails,
+    the rows already done are stored first.
     """
     started_s = time.monotonic()
-    transport = transports.choose(proto, nagle)
-    chosen_link = links.choose(link or "lan")
-    for name, count in {"rows": rows, "flows": flows, "boards": boards}.items():
-        if count is not None and count < 1:
-            raise OptionError(f"--{name} must be at least 1, not {count}.")
-    if key is not None and not transport.cipher:
-        raise OptionError(f"--key is for the AES transports, and {proto} sends in clear. Choose one of them.")
-    psk = (os.urandom(c.PSK_BYTES) if key is None else read_key(Path(key))) if transport.cipher else None
+    options = Options(**settings)
+    transport, board = check(options)
+    link = None if options.link is None else profile.load(options.link)
+    psk = None if options.key is None else read_key(Path(options.key))
+    if options.capture and DUMPCAP in board.programs:
+        dumpcap.require()
+    await board.prepare()
+    source = await asyncio.to_thread(datasets.load, dataset, text=options.text, unit=options.unit, warn=warn)
+    link = link or profile.load("lan" if await _is_behind_slirp(board, transport, psk) else "none")
+    plan = Plan(source.name, source.table.take(slice(options.rows)), transport, link, options.seed)
+    if transport.nagle and link.name == "lan":
+        warn("Nagle barely moves error rates on the link lan (ACKs 40 ms late); it does on --link ack200")
 
-    image = await asyncio.to_thread(firmware.image)
-    source = await asyncio.to_thread(datasets.load, dataset, text=text, unit=unit, warn=warn)
-    plan = Plan(source.name, source.table.take(slice(rows)), secrets.randbits(64), transport, chosen_link)
-    if transport.nagle and chosen_link.name == "lan":
-        warn(
-            "on the link lan, with ACKs delayed 40 ms, Nagle barely moves error rates; on --link ack200 it does"
-        )
-    cores = sorted(os.sched_getaffinity(0))
-    boards = boards or min(len(cores), math.ceil(len(plan.table) / _ROWS_PER_BOARD))
-    options = {"proto": proto, "nagle": transport.nagle, "link": chosen_link._asdict(), "rows": rows}
-    manifest = {
-        "run_id": f"{plan.run_id:016x}",
-        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
-        "dataset": {"name": source.name, "sha256": source.sha256, "synthetic": source.table.synthetic},
-        "options": options | {"flows": flows, "boards": boards, "seed": seed, "text": text, "unit": unit},
-        "clock": "virtual",
-        "capture_point": "QEMU filter-dump, between the board and slirp",
-        "versions": {
-            "ksreplay": importlib.metadata.version("ksreplay"),
-            "python": platform.python_version(),
-            "qemu": await asyncio.to_thread(QEMU.version),
+    out, stem = (
+        None if options.out is None else Path(options.out),
+        f"{Path(source.name).stem}-{options.proto}",
+    )
+    begun = runfolder.begun(out, stem) if options.resume else None
+    folder = begun or runfolder.create(out, stem)
+    with runfolder.locked(folder):
+        manifest = _describe(options, source, plan, board)
+        if begun and (begun / runfolder.MANIFEST).stat().st_size:  # It is empty until the first leg starts.
+            manifest = _resumed(folder, manifest)
+            if manifest["status"] == "complete":
+                return Run(folder, manifest)
+        if transport.encrypts and not isinstance(board, boards.Remote):
+            psk = _folder_key(folder, psk)
+        if not options.capture:
+            manifest["convert_command"] = _convert_command(folder, options, source.name, manifest["run_id"])
+        manifest["legs"].append(await asyncio.to_thread(_describe_leg, options, board))
+        with contextlib.closing(
+            Leg(plan, board, folder, manifest, options, psk, Hooks(progress, warn, announce))
+        ) as leg:
+            return await leg.run(started_s)
+
+
+async def _is_behind_slirp(board: boards.Board, transport: transports.Transport, psk: bytes | None) -> bool:
+    if transport.paper or not isinstance(board, boards.Remote):
+        return bool(board.behind_slirp) and not transport.paper
+    welcome = await probe(board.host, board.port, transport, psk)
+    return welcome is not None and welcome.clock != c.Clock.REAL
+
+
+def _describe(options: Options, source: datasets.Dataset, plan: Plan, board: boards.Board) -> dict[str, Any]:
+    """What a resumed run must have in common with its beginning, and an identity for a new one."""
+    link, table = plan.link, plan.table
+    # On the virtual clock only frames that a link or Nagle moves can meet, and so be late.
+    is_exact = isinstance(board, boards.Virtual) and not (link.acts_on_keys or plan.transport.nagle)
+    return {
+        "status": "running",
+        "run_id": f"{secrets.randbits(64):016x}",
+        "dataset": {
+            "name": source.name,
+            "sha256": source.sha256,
+            "rows": len(table),
+            "synthetic": table.synthetic,
         },
+        "transport": transports.describe(options.proto, plan.transport),
+        "link": {
+            "name": link.name,
+            "source": link.source,
+            "acts_on_keys": link.acts_on_keys,
+            "settings": link.settings,
+        },
+        "options": {
+            name: getattr(options, name) for name in ("proto", "dialect", "seed", "text", "unit", "tries")
+        }
+        | {
+            "nagle": plan.transport.nagle,
+            "late_us": options.late_us or (_EXACT_LATE_US if is_exact else _LATE_US),
+        },
+        "clock": board.kind,
+        "capture_point": board.capture_point if options.capture else "left to the user",
+        "legs": [],
     }
 
-    folder = runfolder.create(None if out is None else Path(out), f"{Path(source.name).stem}-{proto}")
-    replay = _Replay(plan, folder, manifest, psk, started_s, progress, warn)
-    first_core = secrets.randbelow(len(cores))  # So that small runs side by side do not all take core 0.
-    return await replay.run(image, flows, [cores[(first_core + n) % len(cores)] for n in range(boards)])
+
+def _describe_leg(options: Options, board: boards.Board) -> dict[str, Any]:
+    programs = [program for program in board.programs if options.capture or program != DUMPCAP]
+    versions = {"ksreplay": importlib.metadata.version("ksreplay"), "python": platform.python_version()}
+    return {
+        "started": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+        "options": {
+            name: getattr(options, name) for name in ("board", "flows", "boards", "tap", "interface")
+        },
+        "versions": versions | {program.name: program.version() for program in programs},
+    }
 
 
-@dataclasses.dataclass
-class _Replay:
-    plan: Plan
-    folder: Path
-    manifest: dict[str, Any]
-    psk: bytes | None
-    started_s: float
-    progress: Progress | None
-    warn: datasets.Warn
-    done: set[int] = dataclasses.field(default_factory=set)
-    late_max_ns: int = 0
+def _resumed(folder: Path, wanted: dict[str, Any]) -> dict[str, Any]:
+    def decisive(manifest: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "the dataset's checksum": manifest["dataset"]["sha256"],
+            "the number of rows": manifest["dataset"]["rows"],
+            "the link": manifest["link"]["settings"],
+            "the kind of board": manifest["clock"],
+            "the capture point": manifest["capture_point"],
+        } | {f"--{name.replace('_', '-')}": value for name, value in manifest["options"].items()}
 
-    async def run(self, image: Path, flows: int | None, cores: list[int]) -> Run:
-        rows = iter(range(len(self.plan.table)))
-        captures = [self.folder / f"capture-{number}.pcap" for number in range(len(cores))]
-
-        async def serve(capture: Path, core: int) -> None:
-            sender = Sender(self.plan, rows, flows, self.psk, self._on_end)
-            try:
-                async with virtual_board(image, capture=capture, psk=self.psk, core=core) as board:
-                    await sender.drive(board)
-            finally:
-                if sender.welcome:
-                    self.manifest["board"] = sender.describe()
-
-        try:
-            if self.psk:
-                write_key(self.folder / runfolder.KEY, self.psk)
-            runfolder.write_manifest(self.folder, {"status": "running"} | self.manifest)
-            await together(*map(serve, captures, cores))
-        except BaseException as error:
-            self._stop_early(captures, "failed" if isinstance(error, Exception) else "interrupted")
-            raise
-        storing = asyncio.create_task(asyncio.to_thread(self._store, captures, "complete"))
-        try:
-            return await asyncio.shield(storing)
-        except asyncio.CancelledError:
-            await storing
-            raise
-
-    def _on_end(self, end: End) -> None:
-        self.done.add(end.id.row)
-        self.late_max_ns = max(self.late_max_ns, *end.late_ns)
-        if self.progress:
-            self.progress(len(self.done), len(self.plan.table))
-
-    def _stop_early(self, captures: list[Path], status: str) -> None:
-        if not self.done:
-            runfolder.abandon(self.folder, captures)
-            return
-        try:
-            run = self._store(captures, status)
-            self.warn(
-                f"the run stopped early; {len(run.table):,} of {run.rows_asked:,} rows are in {self.folder}"
+    manifest = runfolder.read_manifest(folder)
+    before = decisive(manifest)
+    for name, value in decisive(wanted).items():
+        if before[name] != value:
+            raise KsError(
+                f"cannot resume {folder}: {name} was {before[name]!r} and is now {value!r}. "
+                "Give the command that began it, with --resume, or choose another --out."
             )
-        except KsError as error:
-            self.warn(
-                f"the run stopped early, and no table was made of the captures in {self.folder}: {error}"
-            )
+    return manifest
 
-    def _store(self, captures: list[Path], status: str) -> Run:
-        written = [capture for capture in captures if capture.exists()]
-        conversion = kscapture.convert(written, key=self.psk, run=self.plan.run_id)
-        missing = self.done.difference(conversion.rows.tolist())
-        if status == "complete":
-            for warning in conversion.warnings:
-                self.warn(warning)
-            status = "failed" if missing else status
-        source_s = self.plan.table.dd_s[conversion.rows]
-        run = Run(
-            folder=self.folder,
-            status=status,
-            dataset=self.plan.name,
-            proto=self.manifest["options"]["proto"],
-            link=self.plan.link.name,
-            clock=self.manifest["clock"],
-            rows_asked=len(self.plan.table),
-            table=conversion.table,
-            fidelity=fidelity.measure(source_s, conversion.table.dd_s),
-            board_late_max_us=self.late_max_ns / 1e3,
-            typing_s=float(source_s.sum()),
-            wall_s=time.monotonic() - self.started_s,
-        )
-        write_table(run.table, self.folder / runfolder.TIMINGS)
-        figures = {
-            name: getattr(run, name) for name in ("rows_asked", "board_late_max_us", "typing_s", "wall_s")
-        }
-        results = dataclasses.asdict(run.fidelity) | figures
-        runfolder.write_manifest(self.folder, {"status": status} | self.manifest | {"results": results})
-        if missing and len(self.done) == len(self.plan.table):
-            raise BoardError(
-                f"the board replayed {len(missing):,} rows that the captures in {self.folder} lack, from row "
-                f"{min(missing) + 1}. Is the disk full? Free some room and send again."
-            )
-        return run
+
+def _folder_key(folder: Path, given: bytes | None) -> bytes:
+    """The key of a board that we start. A remote board's must not land in a folder that may be shared."""
+    path = folder / runfolder.KEY
+    if not path.exists():
+        write_key(path, given or os.urandom(c.PSK_BYTES))
+    psk = read_key(path)
+    if given not in (None, psk):
+        raise KsError(f"cannot resume {folder}: --key is not the key that it began with. Leave it out.")
+    return psk
+
+
+def _convert_command(folder: Path, options: Options, dataset: str, run_id: str) -> str:
+    words = ["ksreplay", "convert", "CAPTURE.pcapng", "-o", str(folder / runfolder.TIMINGS)]
+    words += ["--labels", dataset] if options.dialect == "paper" else ["--run", run_id]
+    if options.key is not None or (folder / runfolder.KEY).exists():
+        words += ["--key", os.fspath(options.key or folder / runfolder.KEY)]
+    return shlex.join(words)

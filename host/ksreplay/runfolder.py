@@ -1,9 +1,11 @@
-"""The run folder: captures, timings.csv, run.json and, for AES, run.key."""
+"""The run folder: captures, timings.csv, attempts.csv, run.json and, for AES, run.key."""
 
 import contextlib
+import fcntl
 import itertools
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ FORMAT = 1
 TIMINGS = "timings.csv"
 MANIFEST = "run.json"
 KEY = "run.key"
+JOURNAL = "attempts.csv"
 
 
 def _claim(folder: Path) -> bool:
@@ -32,20 +35,47 @@ def _claim(folder: Path) -> bool:
     return True
 
 
+def _default_folders(stem: str) -> Iterator[Path]:
+    return (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
+
+
+def begun(out: Path | None, stem: str) -> Path | None:
+    """The folder of the run to resume: `out`, or else the last default one. None if none was begun."""
+    folders = [out] if out else itertools.takewhile(Path.exists, _default_folders(stem))
+    return next((folder for folder in reversed([*folders]) if (folder / MANIFEST).is_file()), None)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KsError(
+                f"another ksreplay is still writing to {folder}. Wait for it, or stop it."
+            ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def create(out: Path | None, stem: str) -> Path:
     """Claims `out`, or else the first free one of runs/STEM, runs/STEM-2 and so on."""
     if out is None:
-        names = (stem if number == 1 else f"{stem}-{number}" for number in itertools.count(1))
         Path("runs").mkdir(exist_ok=True)
-        return next(folder for name in names if _claim(folder := Path("runs", name)))
+        return next(filter(_claim, _default_folders(stem)))
     if not _claim(out):
-        raise KsError(f"{out} already exists, and a run never overwrites anything. Choose another --out.")
+        raise KsError(
+            f"{out} already exists, and a run never overwrites anything. Choose another --out, or add "
+            "--resume."
+        )
     return out
 
 
 def abandon(folder: Path, captures: list[Path]) -> None:
     """Undoes `create` for a run that finished no row, so that the same command can be given again."""
-    for path in (*captures, folder / KEY, folder / MANIFEST):
+    for path in (*captures, folder / KEY, folder / JOURNAL, folder / MANIFEST):
         path.unlink(missing_ok=True)
     with contextlib.suppress(OSError):
         folder.rmdir()

@@ -79,6 +79,8 @@ class Direction(IntEnum):
 class Clock(IntEnum):
     REAL = 0
     VIRTUAL = 1
+    REAL_SLIRP = 2
+    """Real, on a board whose TCP peer is QEMU's slirp and not the host's kernel."""
 
 
 class Flag(IntEnum):

@@ -13,12 +13,15 @@
 #define UART_DATA 0x3F8
 #define UART_STATUS 0x3FD
 #define UART_EMPTY 0x20
+/* On the real clock a send lasts until the host's kernel has taken the packet. */
+#define REAL_SEND_NS 125000
 
 /* Malta has no entropy and no settings of its own, so the host loads this block beside the firmware. */
 struct boot_block {
     uint32_t magic;
     uint8_t clock, settings;
     uint8_t seed[SEED_BYTES], key[PSK_BYTES];
+    uint8_t address[4], netmask[4], gateway[4];
 };
 
 void pci_config_write(unsigned slot, unsigned offset, uint32_t value)
@@ -43,28 +46,34 @@ const struct board_info *board_init(void)
 {
     /* The addresses are those of QEMU's user network. */
     static struct board_info info = {
-        .clock = CLOCK_REAL, .address = {10, 0, 2, 15}, .netmask = {255, 255, 255, 0}, .gateway = {10, 0, 2, 2}};
+        .clock = CLOCK_REAL_SLIRP, .address = {10, 0, 2, 15}, .netmask = {255, 255, 255, 0}, .gateway = {10, 0, 2, 2}};
     struct boot_block *boot = (struct boot_block *)(0x80000000u + BOOT_BLOCK_ADDRESS);
     if (boot->magic == BOOT_BLOCK_MAGIC) {
         info.clock = boot->clock;
         info.settings = boot->settings;
         memcpy(info.seed, boot->seed, SEED_BYTES);
         memcpy(info.key, boot->key, PSK_BYTES);
+        memcpy(info.address, boot->address, sizeof info.address);
+        memcpy(info.netmask, boot->netmask, sizeof info.netmask);
+        memcpy(info.gateway, boot->gateway, sizeof info.gateway);
     }
+    info.send_ns = info.clock == CLOCK_VIRTUAL ? 0 : REAL_SEND_NS;
     info.tick_ps = clock_init(info.clock == CLOCK_VIRTUAL);
     route_interrupt();
     pcnet_init(info.mac);
     return &info;
 }
 
-/* With Count stopped QEMU has no timer left, so it blocks instead of racing from one expiry to the next. */
-void board_sleep(void)
+void board_sleep_until(uint64_t deadline_ns)
 {
-    clock_pause();
+    if (!clock_set_alarm(deadline_ns)) {
+        board_wait_until(deadline_ns);
+        return;
+    }
     pcnet_arm_interrupt();
     if (!pcnet_has_frame())
         cpu_wait_for_interrupt();
-    clock_resume();
+    clock_clear_alarm();
 }
 
 void board_console_write(const char *text)
@@ -78,7 +87,7 @@ void board_console_write(const char *text)
 
 void board_halt(void)
 {
-    clock_pause();
+    clock_set_alarm(UINT64_MAX);
     port_write(PIC_DATA, 0xFF);
     for (;;)
         __asm__ volatile("wait");

@@ -6,8 +6,8 @@
 #define BOARD_FLOWS 256
 /* Keys that all running rows may hold together. */
 #define BOARD_KEYS 16384
-/* An unacknowledged key takes one small buffer in lwIP, and one in the link for itself or its ACK. */
-#define BOARD_SMALL_BUFFERS (2 * BOARD_KEYS + 8 * BOARD_FLOWS)
+/* An unacknowledged key takes one small buffer in lwIP, and up to two in the link for itself or its ACK. */
+#define BOARD_SMALL_BUFFERS (3 * BOARD_KEYS + 8 * BOARD_FLOWS)
 #define BOARD_LARGE_BUFFERS (2 * BOARD_FLOWS + 8)
 
 /* The virtual clock runs with -icount shift=2. */

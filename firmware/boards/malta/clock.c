@@ -79,8 +79,31 @@ void board_wait_until(uint64_t deadline_ns)
     }
 }
 
-void clock_pause(void) { CP0_WRITE(CP0_CAUSE, CP0_READ(CP0_CAUSE) | CAUSE_DC); }
-void clock_resume(void) { CP0_WRITE(CP0_CAUSE, CP0_READ(CP0_CAUSE) & ~CAUSE_DC); }
+bool clock_set_alarm(uint64_t deadline_ns)
+{
+    if (deadline_ns == UINT64_MAX) {
+        /* With Count stopped QEMU has no timer left, so it blocks instead of racing through expiries. */
+        CP0_WRITE(CP0_CAUSE, CP0_READ(CP0_CAUSE) | CAUSE_DC);
+        return true;
+    }
+    uint64_t now_ns = board_now_ns();
+    /* Under the instruction counter, time jumps a whole wrap ahead before Compare interrupts. */
+    if (burns || deadline_ns <= now_ns)
+        return false;
+    uint32_t span_ns = deadline_ns - now_ns < LONGEST_BURN_NS ? (uint32_t)(deadline_ns - now_ns) : LONGEST_BURN_NS;
+    uint32_t span_ticks = span_ns / tick_quarter_ns * 4;
+    CP0_WRITE(CP0_COMPARE, last_count + span_ticks);
+    if (CP0_READ(CP0_COUNT) - last_count < span_ticks)
+        return true;
+    clock_clear_alarm(); /* Count may have passed Compare before it was written. */
+    return false;
+}
+
+void clock_clear_alarm(void)
+{
+    CP0_WRITE(CP0_CAUSE, CP0_READ(CP0_CAUSE) & ~CAUSE_DC);
+    defer_compare();
+}
 
 static uint32_t read_pit(void)
 {

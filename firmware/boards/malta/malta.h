@@ -25,8 +25,9 @@ void pci_config_write(unsigned slot, unsigned offset, uint32_t value);
 uint32_t clock_init(bool is_virtual);
 /* Waits for the deadline and returns the time at which it saw it. */
 uint64_t clock_spin_until(uint64_t deadline_ns);
-void clock_pause(void);
-void clock_resume(void);
+/* Readies the clock for a WAIT that ends by the deadline. False if it cannot wake one. */
+bool clock_set_alarm(uint64_t deadline_ns);
+void clock_clear_alarm(void);
 
 void pcnet_init(uint8_t *mac);
 /* The card's interrupt is on from here to the next send. */

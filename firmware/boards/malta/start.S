@@ -2,14 +2,14 @@
 #define STATUS $12
 #define CAUSE $13
 #define EPC $14
-#define STATUS_IM2 0x400 /* The i8259. */
+#define STATUS_IM2_IM7 0x8400 /* The i8259 and Compare. */
 #define CAUSE_EXCCODE 0x7C
 
     .set noreorder
     .section .text.start, "ax"
     .globl _start
 _start:
-    li $t0, STATUS_IM2
+    li $t0, STATUS_IM2_IM7
     mtc0 $t0, STATUS
     mtc0 $zero, CAUSE
     la $t0, _start

@@ -49,11 +49,23 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
             progress.BarColumn(),
             progress.MofNCompleteColumn(),
         ]
-        with progress.Progress(
-            *columns, progress.TimeRemainingColumn(), console=Console(stderr=True), transient=True
-        ) as bar:
-            task = bar.add_task("", total=None)
-            yield lambda done, total: bar.update(task, completed=done, total=total)
+        bar = progress.Progress(
+            *columns,
+            progress.TimeRemainingColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
+        task = bar.add_task("", total=None)
+
+        def show(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            bar.start()  # Not sooner, because a prompt may come first.
+
+        try:
+            yield show
+        finally:
+            bar.stop()
         return
     next_line_s = time.monotonic() + _LOG_EVERY_S
 

@@ -16,6 +16,7 @@ from ksreplay import runfolder
 from ksreplay.datasets import cmu, sample
 
 Warn = Callable[[str], None]
+NAMED = ("cmu", "sample")
 Source = str | os.PathLike[str] | TimingTable
 
 
@@ -32,13 +33,15 @@ def load(
 ) -> Dataset:
     """Reads a dataset. `text` names the phrase, and `unit` the unit of a file's numbers."""
     if isinstance(name, TimingTable):
-        table, name, sha256 = name, "table", _digest(name)
+        table, sha256 = name, _digest(name)
+        name = "table"
     elif name == "sample":
         table = sample.generate(PAPER_TEXT if text is None else typed_text(text))
         sha256 = _digest(table)
     else:
         path = cmu.fetch() if name == "cmu" else _table_file(Path(name), warn)
-        table = read_table(path, unit=unit, warn=warn)
+        ours = name == "cmu" or Path(name).is_dir()
+        table = read_table(path, unit="s" if ours else unit, warn=warn)
         with path.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     name = os.fspath(name)

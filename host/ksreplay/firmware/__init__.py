@@ -9,7 +9,8 @@ from ksreplay.firmware import recipe
 
 PREPARE_ADVICE = (
     "To run without a compiler or a network, run `ksreplay prepare` on a machine that has both and copy its "
-    "cache folder to {cache} (or name the copy in KSREPLAY_CACHE), or name a built image in KSREPLAY_FIRMWARE."
+    "cache folder to {cache} (or name the copy in KSREPLAY_CACHE), or name a built image in "
+    "KSREPLAY_FIRMWARE."
 )
 
 

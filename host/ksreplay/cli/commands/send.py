@@ -5,26 +5,51 @@ from typing import Any
 import click
 
 import ksreplay
+from ksreplay.cli.board_options import tap_options
 from ksreplay.cli.console import warn
 from ksreplay.cli.table_options import table_options
-from ksreplay.transports import TRANSPORTS
+from ksreplay.transports import DIALECTS, TRANSPORTS
 
 _COUNT = click.IntRange(min=1)
+
+
+def _announce(advice: str) -> None:
+    click.echo(advice)
+    click.pause("Start the capture, then press any key.", err=True)  # It waits only on a terminal.
 
 
 @click.command("send")
 @click.argument("dataset", default="sample")
 @click.option("--proto", required=True, type=click.Choice(list(TRANSPORTS)), help="tcp has Nagle off.")
-@click.option("--board", type=click.Choice(["virtual"]), default="virtual", expose_value=False)
-@click.option("--link", metavar="NAME", help="none, lan (the default) or ack200.")
+@click.option("--board", default="virtual", metavar="BOARD", help="virtual, realtime or HOST[:PORT].")
+@click.option(
+    "--link", metavar="NAME|FILE", help="See `ksreplay links`.  [default: lan behind slirp, else none]"
+)
 @click.option("--rows", type=_COUNT, help="Replay only the first rows.")
-@click.option("--flows", type=_COUNT, help="Rows that each board replays at once.  [default: 64]")
-@click.option("--boards", type=_COUNT, help="QEMUs to run.  [default: one per core]")
+@click.option(
+    "--flows", type=_COUNT, help="Rows at once on a board.  [default: virtual 64, realtime 128, remote 1]"
+)
+@click.option("--boards", type=_COUNT, help="Virtual boards to run.  [default: one per core]")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Seeds the link, and never the AES keys.")
 @click.option("--out", metavar="DIR", help="The run folder, new or empty.  [default: runs/DATASET-PROTO]")
-@click.option("--key", metavar="FILE", help="The pre-shared AES key.  [default: a new one]")
+@click.option("--resume", is_flag=True, help="Go on with the run that the same command began.")
+@click.option(
+    "--key", metavar="FILE", help="The pre-shared AES key.  [default: a new one, on a board of ours]"
+)
 @click.option("--text", help="The phrase, without its closing Return.")
 @click.option("--nagle", is_flag=True, help="Turn Nagle on for an AES transport.")
+@click.option(
+    "--dialect", type=click.Choice(DIALECTS), default=DIALECTS[0], help="paper drives the authors' board."
+)
+@click.option(
+    "--capture/--no-capture", default=True, help="On the real clock, capture with dumpcap or leave it to you."
+)
+@click.option("--interface", metavar="NAME", help="Where dumpcap sees a remote board.  [default: lo or any]")
+@tap_options
+@click.option(
+    "--late-us", type=float, help="Replay a row that the board sent later than this.  [default: 100]"
+)
+@click.option("--tries", type=_COUNT, default=3, help="The most times that a row is sent.")
 @table_options
 def command(dataset: str, **options: Any) -> None:
     """Replay a dataset over a transport, and recover its timings from the capture.
@@ -34,5 +59,5 @@ def command(dataset: str, **options: Any) -> None:
     from ksreplay.cli import running
 
     with running.progress_bar("Rows") as progress:
-        run = running.run(ksreplay.send(dataset, progress=progress, warn=warn, **options))
+        run = running.run(ksreplay.send(dataset, progress=progress, warn=warn, announce=_announce, **options))
     click.echo(run.summary())

@@ -1,0 +1,160 @@
+"""The three ways to have a board. A run treats them all alike, through `Board`."""
+
+import abc
+import asyncio
+import contextlib
+import dataclasses
+import ipaddress
+import math
+import os
+import secrets
+import socket
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ksprotocols.constants import TCP_PORT
+from ksreplay import firmware
+from ksreplay.boards import dumpcap, qemu, realtime
+from ksreplay.boards.child import Child
+from ksreplay.errors import BoardError, OptionError
+from ksreplay.programs import DUMPCAP, QEMU, Program
+
+_ROWS_PER_VIRTUAL_BOARD = 200  # Fewer do not repay a QEMU's start.
+
+
+class Station(NamedTuple):
+    """A board that is ready for rows, with its capture running."""
+
+    host: str
+    port: int
+    children: Sequence[Child]
+    interface: str = ""
+    """Where Wireshark sees its packets."""
+
+
+class Board(abc.ABC):
+    kind: str
+    default_flows: int
+    capture_suffix = ".pcapng"
+    capture_point = "dumpcap, on the host's side"
+    programs: tuple[Program, ...]
+    behind_slirp: bool | None
+    """None if only the board can tell."""
+
+    @abc.abstractmethod
+    async def prepare(self) -> None:
+        """Fails now if the board cannot be had."""
+
+    def count(self, rows: int, asked: int | None) -> int:
+        """How many to run side by side."""
+        if asked not in (None, 1):
+            raise OptionError(f"--boards is for the virtual board; a {self.kind} one runs alone.")
+        return 1
+
+    @abc.abstractmethod
+    def start(
+        self, number: int, capture: Path | None, psk: bytes | None
+    ) -> contextlib.AbstractAsyncContextManager[Station]:
+        """Starts the board, if it is ours, and its capture."""
+
+
+class _Emulated(Board):
+    async def prepare(self) -> None:
+        QEMU.require()
+        self._image = await asyncio.to_thread(firmware.image)
+
+
+class Virtual(_Emulated):
+    kind = "virtual"
+    default_flows = 64
+    capture_suffix = ".pcap"
+    capture_point = "QEMU filter-dump, between the board and slirp"
+    programs = (QEMU,)
+    behind_slirp = True
+
+    def __init__(self) -> None:
+        self._cores = sorted(os.sched_getaffinity(0))
+        self._first = secrets.randbelow(
+            len(self._cores)
+        )  # So that small runs at once do not all take core 0.
+
+    def count(self, rows: int, asked: int | None) -> int:
+        return asked or min(len(self._cores), math.ceil(rows / _ROWS_PER_VIRTUAL_BOARD))
+
+    @contextlib.asynccontextmanager
+    async def start(self, number: int, capture: Path | None, psk: bytes | None) -> AsyncIterator[Station]:
+        core = self._cores[(self._first + number) % len(self._cores)]
+        async with qemu.running(qemu.Machine(self._image, capture=capture, psk=psk, core=core)) as board:
+            yield Station(board.host, board.port, [board])
+
+
+@contextlib.asynccontextmanager
+async def _captured(station: Station, capture: Path | None) -> AsyncIterator[Station]:
+    if capture is None:
+        yield station
+        return
+    async with dumpcap.capturing(station.interface, station.host, station.port, capture) as capturer:
+        yield station._replace(children=[*station.children, capturer])
+
+
+@dataclasses.dataclass
+class Realtime(_Emulated):
+    tap: str | None
+    address: str | None
+
+    kind = "realtime"
+    default_flows = 128
+    programs = (QEMU, DUMPCAP)
+
+    def __post_init__(self) -> None:
+        self.behind_slirp = not self.tap
+
+    @contextlib.asynccontextmanager
+    async def start(self, number: int, capture: Path | None, psk: bytes | None) -> AsyncIterator[Station]:
+        async with (
+            realtime.running(qemu.Machine(self._image, psk=psk), self.tap, self.address) as board,
+            _captured(Station(board.host, board.port, [board], self.tap or "lo"), capture) as station,
+        ):
+            yield station
+
+
+@dataclasses.dataclass
+class Remote(Board):
+    host: str
+    port: int
+    interface: str | None
+
+    kind = "remote"
+    default_flows = 1  # Concurrent flows would disturb the real link under study.
+    programs = (DUMPCAP,)
+    behind_slirp = None
+
+    async def prepare(self) -> None:
+        try:
+            found = await asyncio.get_running_loop().getaddrinfo(self.host, self.port, family=socket.AF_INET)
+        except (OSError, UnicodeError) as error:
+            raise BoardError(
+                f"cannot find the board {self.host!r}: {error}. --board takes virtual, realtime or "
+                "HOST[:PORT]."
+            ) from error
+        self.host = str(found[0][4][0])
+
+    def start(
+        self, number: int, capture: Path | None, psk: bytes | None
+    ) -> contextlib.AbstractAsyncContextManager[Station]:
+        interface = self.interface or ("lo" if ipaddress.ip_address(self.host).is_loopback else "any")
+        return _captured(Station(self.host, self.port, [], interface), capture)
+
+
+def choose(name: str, *, tap: str | None, address: str | None, interface: str | None) -> Board:
+    if (tap or address) and name != Realtime.kind:
+        raise OptionError("--tap and --address are for --board realtime.")
+    if name in (Virtual.kind, Realtime.kind):
+        if interface:
+            raise OptionError("--interface is for a remote board.")
+        return Virtual() if name == Virtual.kind else Realtime(tap, address)
+    host, colon, port = name.partition(":")
+    if not host or (colon and not (port.isascii() and port.isdigit() and 0 < int(port) < 65535)):
+        raise OptionError(f"--board takes virtual, realtime or an IPv4 HOST[:PORT], not {name!r}.")
+    return Remote(host, int(port or TCP_PORT), interface)

@@ -1,0 +1,153 @@
+"""A Malta board in a QEMU process of our own."""
+
+import contextlib
+import dataclasses
+import os
+import socket
+import struct
+from collections.abc import AsyncIterator
+from ipaddress import IPv4Interface
+from pathlib import Path
+
+from ksprotocols import constants as c
+from ksreplay.boards.child import Child
+from ksreplay.boards.tap import Tap
+from ksreplay.errors import BoardError
+from ksreplay.programs import QEMU
+
+LOOPBACK = "127.0.0.1"
+_SLIRP_BOARD, _SLIRP_HOST = IPv4Interface("10.0.2.15/24"), IPv4Interface("10.0.2.2/24")
+_BOOT_BLOCK = struct.Struct(f"<IBB{c.SEED_BYTES}s{c.PSK_BYTES}s4s4s4s")
+_PORT_TRIES = 5
+_PORT_TAKEN = "Could not set up host forwarding rule"
+_CAPTURE_FAILED = "network dump write error"
+
+
+@dataclasses.dataclass(frozen=True)
+class Machine:
+    """How to run the board."""
+
+    image: Path
+    virtual: bool = True
+    tap: Tap | None = None
+    """Without one the board is behind slirp, at `listen` and `port`."""
+    listen: str = LOOPBACK
+    port: int = 0
+    capture: Path | None = None
+    psk: bytes | None = None
+    settings: int = 0
+    core: int | None = None
+    """The core that all of QEMU keeps to."""
+
+    def boot_block(self) -> bytes:
+        clock = c.Clock.VIRTUAL if self.virtual else c.Clock.REAL if self.tap else c.Clock.REAL_SLIRP
+        settings = self.settings | c.Setting.SEED | (c.Setting.KEY if self.psk else 0)
+        board, host = (self.tap.board, self.tap.host) if self.tap else (_SLIRP_BOARD, _SLIRP_HOST)
+        secrets = os.urandom(c.SEED_BYTES), self.psk or b""
+        addresses = board.ip.packed, board.netmask.packed, host.ip.packed
+        return _BOOT_BLOCK.pack(c.BOOT_BLOCK_MAGIC, clock, settings, *secrets, *addresses)
+
+    def command(self, boot_block: int) -> list[str]:
+        if self.tap:
+            network = f"tap,id=net,fd={self.tap.descriptor}"
+        else:
+            forwards = (("tcp", self.port, c.TCP_PORT), ("udp", self.port + 1, c.UDP_PORT))
+            network = "user,id=net,ipv6=off" + "".join(
+                f",hostfwd={protocol}:{self.listen}:{outer}-:{inner}" for protocol, outer, inner in forwards
+            )
+        command = [
+            *([] if self.core is None else ["taskset", "--cpu-list", str(self.core)]),
+            *(
+                QEMU.require(),
+                "-M",
+                "malta",
+                "-m",
+                "32",
+                "-nodefaults",
+                "-no-user-config",
+                "-display",
+                "none",
+            ),
+            *("-name", "ksreplay,debug-threads=on", "-serial", "stdio", "-kernel", str(self.image)),
+            *("-device", f"loader,file=/proc/self/fd/{boot_block},addr={c.BOOT_BLOCK_ADDRESS},force-raw=on"),
+            *("-netdev", network, "-device", "pcnet,netdev=net,addr=0b,romfile="),
+        ]
+        if self.virtual:
+            command += ["-icount", "shift=2,sleep=off"]
+        if self.capture:
+            file = str(self.capture).replace(",", ",,")
+            command += ["-object", f"filter-dump,id=dump,netdev=net,file={file}"]
+        return command
+
+
+class Qemu(Child):
+    """A running board: TCP at `host` and `port`, and UDP on the next port."""
+
+    name = "QEMU"
+    advice = "Run `ksreplay doctor`, and check the machine's free memory."
+
+    def __init__(self, machine: Machine) -> None:
+        super().__init__()
+        self.machine = machine
+        self.host = str(machine.tap.board.ip) if machine.tap else machine.listen
+        self.port = c.TCP_PORT if machine.tap else machine.port
+
+    def hear(self, line: str) -> None:
+        if line == c.CONSOLE_READY:
+            self.ready.set()
+        elif line.startswith(c.CONSOLE_PANIC):
+            raise BoardError(f"the firmware stopped: {line}. This is a bug in ksreplay; please report it.")
+        elif _CAPTURE_FAILED in line:
+            raise BoardError(f"QEMU cannot write {self.machine.capture}. Is the disk full? Free some room.")
+        elif _PORT_TAKEN in line:
+            raise _PortTakenError(self.machine)
+        elif "icount sleep disabled" not in line:  # QEMU's remark on our idle loop.
+            super().hear(line)
+
+    async def boot(self) -> "Qemu":
+        # In memory, so that the seed and the key are on no disk and on no command line.
+        with os.fdopen(os.memfd_create("boot"), "wb", buffering=0) as block:
+            block.write(self.machine.boot_block())
+            descriptors = [block.fileno(), *([self.machine.tap.descriptor] if self.machine.tap else [])]
+            return await self.start(self.machine.command(block.fileno()), descriptors)
+
+
+class _PortTakenError(BoardError):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__(
+            f"cannot listen on {machine.listen}, TCP port {machine.port} and UDP port {machine.port + 1}. "
+            "Check the address, and choose another --port, or 0 for any."
+        )
+
+
+def _claimable_port(machine: Machine) -> int:
+    """A TCP port whose successor is free for UDP. slirp would share a UDP port without a word."""
+    with socket.socket() as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            tcp.bind((machine.listen, machine.port))
+            port: int = tcp.getsockname()[1]
+            udp.bind((machine.listen, port + 1))
+        except (OSError, OverflowError):
+            raise _PortTakenError(machine) from None
+    return port
+
+
+async def _boot(machine: Machine) -> Qemu:
+    if machine.tap:
+        return await Qemu(machine).boot()
+    for _ in range(1 if machine.port else _PORT_TRIES):
+        try:
+            return await Qemu(dataclasses.replace(machine, port=_claimable_port(machine))).boot()
+        except _PortTakenError as error:
+            taken = error
+    raise taken
+
+
+@contextlib.asynccontextmanager
+async def running(machine: Machine) -> AsyncIterator[Qemu]:
+    qemu = await _boot(machine)
+    try:
+        yield qemu
+    finally:
+        await qemu.stop()

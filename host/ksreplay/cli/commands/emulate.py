@@ -1,0 +1,37 @@
+"""`ksreplay emulate`."""
+
+from typing import Any
+
+import click
+
+import ksreplay
+from ksprotocols.constants import TCP_PORT
+from ksreplay.cli.board_options import tap_options
+
+
+@click.command("emulate")
+@click.option(
+    "--port", type=click.IntRange(0, 65534), default=TCP_PORT, help="For TCP; UDP has the next. 0 picks."
+)
+@click.option(
+    "--listen", metavar="ADDRESS", default="127.0.0.1", help="Whoever reaches it can use the board."
+)
+@tap_options
+@click.option("--pcap", metavar="FILE", help="Write the board's packets here. It needs no capture rights.")
+@click.option("--key", metavar="FILE", help="The pre-shared key. Without one the board refuses AES.")
+@click.option("--aes-only", is_flag=True, help="Refuse requests in clear.")
+@click.option("--paper-crc", is_flag=True, help="Accept the constant CRC that the paper's client sends.")
+def command(**options: Any) -> None:
+    """Run a board on the real clock until Ctrl-C. One line names its ports once it is ready."""
+    import asyncio
+    import contextlib
+
+    from ksreplay.cli import running
+
+    async def serve() -> None:
+        async with ksreplay.emulate(**options) as board:
+            click.echo(f"ready: tcp {board.host}:{board.port} udp {board.host}:{board.port + 1}")
+            with contextlib.suppress(asyncio.CancelledError):
+                raise await asyncio.shield(board.failure)
+
+    running.run(serve())

@@ -1,0 +1,24 @@
+"""`ksreplay sweep`."""
+
+import click
+
+import ksreplay
+from ksreplay.cli.console import warn
+
+
+@click.command("sweep")
+@click.argument("file")
+@click.option(
+    "--out", metavar="DIR", help="Where the run folders go.  [default: the file's `out`, or runs/FILE]"
+)
+@click.option("--resume", is_flag=True, expose_value=False, help="A sweep always goes on where it stopped.")
+def command(file: str, out: str | None) -> None:
+    """Run transports × links × seeds, as a TOML file lists them."""
+    from ksreplay.cli import running
+
+    def show(run: "ksreplay.Run") -> None:
+        click.echo(f"{run.summary()}\n")
+
+    with running.progress_bar("Rows") as progress:
+        runs = running.run(ksreplay.sweep(file, out=out, progress=progress, on_run=show, warn=warn))
+    click.echo(f"{len(runs)} runs are in {runs[0].folder.parent}, and listed in its sweep.csv")

@@ -1,0 +1,52 @@
+"""`emulate`: a lasting board on the real clock."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from ipaddress import IPv4Address
+from pathlib import Path
+
+from ksprotocols.constants import TCP_PORT, Setting
+from ksprotocols.keyfile import read_key
+from ksreplay import firmware
+from ksreplay.boards import realtime
+from ksreplay.boards.qemu import LOOPBACK, Machine, Qemu
+from ksreplay.errors import OptionError
+from ksreplay.options import File
+
+
+@contextlib.asynccontextmanager
+async def emulate(
+    *,
+    port: int = TCP_PORT,
+    listen: str = LOOPBACK,
+    tap: str | None = None,
+    address: str | None = None,
+    pcap: File | None = None,
+    key: File | None = None,
+    aes_only: bool = False,
+    paper_crc: bool = False,
+) -> AsyncIterator[Qemu]:
+    """Yields a board that is ready: TCP at its `host` and `port`, and UDP on the next port."""
+    try:
+        IPv4Address(listen)
+    except ValueError as error:
+        raise OptionError(f"--listen takes an IPv4 address of this machine, not {listen!r}.") from error
+    if tap and (port, listen) != (TCP_PORT, LOOPBACK):
+        raise OptionError("on a tap device the board has its own address and ports. Use --address instead.")
+    if aes_only and key is None:
+        raise OptionError("--aes-only needs --key, or the board would serve nobody.")
+    if pcap is not None and Path(pcap).is_file() and Path(pcap).stat().st_size:
+        raise OptionError(
+            f"{pcap} already exists, and a capture is never overwritten. Choose another --pcap."
+        )
+    machine = Machine(
+        await asyncio.to_thread(firmware.image),
+        listen=listen,
+        port=port,
+        capture=None if pcap is None else Path(pcap),
+        psk=None if key is None else read_key(Path(key)),
+        settings=Setting.AES_ONLY * aes_only | Setting.PAPER_CRC * paper_crc,
+    )
+    async with realtime.running(machine, tap, address) as board:
+        yield board

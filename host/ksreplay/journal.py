@@ -1,0 +1,73 @@
+"""attempts.csv: one line for each replay that the board finished, written as it happens."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from ksprotocols.errors import KsError
+
+TRIES_PER_LEG = 16
+"""An attempt's number is its leg times this, plus the tries before it in that leg. Each resume is a leg."""
+MAX_LEGS = 2**16 // TRIES_PER_LEG
+
+_HEADINGS = b"row,attempt,late_ns\n"
+
+
+class Attempt(NamedTuple):
+    row: int
+    number: int
+    late_ns: tuple[int, ...]
+    """For each key; empty where the board does not report it."""
+
+    @property
+    def tries(self) -> int:
+        return self.number % TRIES_PER_LEG + 1
+
+    @property
+    def worst_us(self) -> float:
+        return max(self.late_ns, default=0) / 1000
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        content = path.read_bytes() if path.exists() else b""
+        whole = content[: content.rfind(b"\n") + 1]  # A kill or a full disk can cut the last line short.
+        self.attempts = [self._parse(number, line) for number, line in enumerate(whole.splitlines()[1:], 2)]
+        self._inherited = len(self.attempts), len(whole or _HEADINGS)
+        self._file = path.open("ab", buffering=0)
+        self._file.truncate(len(whole))
+        if not whole:
+            self._write(_HEADINGS)
+
+    def _parse(self, number: int, line: bytes) -> Attempt:
+        try:
+            row, attempt, late_ns = line.split(b",")
+            return Attempt(int(row), int(attempt), tuple(map(int, late_ns.split())))
+        except ValueError:
+            raise KsError(
+                f"{self._path}, line {number} is damaged. Delete that line and resume again."
+            ) from None
+
+    def _write(self, line: bytes) -> None:
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError as error:
+            raise KsError(
+                f"cannot write {self._path}: {error.strerror}. Is the disk full? Free some room."
+            ) from error
+
+    def add(self, attempt: Attempt) -> None:
+        self._write(f"{attempt.row},{attempt.number},{' '.join(map(str, attempt.late_ns))}\n".encode())
+        self.attempts.append(attempt)
+
+    def forget_this_leg(self) -> None:
+        count, length = self._inherited
+        del self.attempts[count:]
+        self._file.truncate(length)
+
+    def latest(self) -> dict[int, Attempt]:
+        return {attempt.row: attempt for attempt in self.attempts}
+
+    def close(self) -> None:
+        self._file.close()

@@ -1,0 +1,127 @@
+"""A link profile, read from its TOML file."""
+
+import dataclasses
+import os
+from typing import Any, NamedTuple
+
+from ksprotocols.constants import MAX_LINK_DELAY_US
+from ksreplay.links import jitter, profile_path
+from ksreplay.links.traces import READERS, Trace, read_trace
+from ksreplay.settings import Settings
+
+FORMAT = 1
+_MAX_MS = MAX_LINK_DELAY_US / 1000
+_TRACE_PARTS = 8
+
+
+class Conditions(NamedTuple):
+    """What may differ from one phase to the next."""
+
+    duration_s: float = 1
+    delay_ms: float = 0
+    jitter_ms: float = 0
+    loss_percent: float = 0
+    reorder_percent: float = 0
+
+
+class Slots(NamedTuple):
+    start_ms: float
+    first_ms: float
+    period_ms: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Link:
+    name: str
+    description: str
+    source: str
+    phases: tuple[Conditions, ...]
+    distribution: str
+    correlation_ms: float
+    loss_burst: float | None
+    reorder_ms: float
+    keep_order: bool
+    ack_delay_ms: float
+    slots: Slots | None
+    trace: Trace | None
+    drift: str
+    drift_parts: int
+    settings: dict[str, Any]
+    """All that decides the draws, for run.json."""
+
+    @property
+    def acts_on_keys(self) -> bool:
+        return bool(self.slots or self.trace or any(any(phase[1:]) for phase in self.phases))
+
+
+def _conditions(settings: Settings, base: Conditions, duration_s: float) -> Conditions:
+    delays = (settings.number(name, getattr(base, name), high=_MAX_MS) for name in ("delay_ms", "jitter_ms"))
+    loss, reorder = (settings.number(name, getattr(base, name), high=100) for name in Conditions._fields[3:])
+    return Conditions._make((duration_s, *delays, loss, reorder))
+
+
+def _phase(settings: Settings, base: Conditions) -> Conditions:
+    phase = _conditions(settings, base, settings.number("duration_s", None, low=0.001))
+    settings.finish()
+    return phase
+
+
+def _slots(settings: Settings) -> Slots:
+    period_ms = settings.number("period_ms", None, 0.001, _MAX_MS)
+    slots = Slots(settings.number("start_ms", 0), settings.number("first_ms", 0, high=_MAX_MS), period_ms)
+    settings.finish()
+    return slots
+
+
+def _check(link: Link, settings: Settings) -> None:
+    for phase in link.phases:
+        needed_ms = phase.jitter_ms and phase.jitter_ms * jitter.depth(link.distribution)
+        if phase.delay_ms < needed_ms - 1e-9:
+            settings.refuse(
+                f"{link.distribution} jitter of {phase.jitter_ms:g} ms around a delay of {phase.delay_ms:g} "
+                f"ms would make keys arrive before they are sent. Raise delay_ms to {needed_ms + 0.005:.2f} "
+                "or more"
+            )
+        if link.loss_burst and phase.loss_percent > 100 * link.loss_burst / (link.loss_burst + 1):
+            settings.refuse(
+                f"bursts of {link.loss_burst:g} cannot lose {phase.loss_percent:g} %. Raise loss_burst"
+            )
+        if phase.reorder_percent and not link.reorder_ms:
+            settings.refuse("reorder_percent needs reorder_ms, the time for which such a key is held. Add it")
+    if link.drift != "none" and len(link.phases) == 1 and not link.trace:
+        settings.refuse("drift needs something that changes. Add a [trace] or two [[phase]] tables")
+
+
+def load(link: str | os.PathLike[str]) -> Link:
+    """A profile that ships with ksreplay, or the user's file."""
+    path = profile_path(link)
+    settings = Settings.read(path, FORMAT)
+    base = _conditions(settings, Conditions(), 1)
+    phases = tuple(_phase(table, base) for table in settings.tables("phase")) or (base,)
+    slots, trace = settings.table("slots"), None
+    if table := settings.table("trace"):
+        file, form = table.take("file", str, None), table.choice("format", READERS)
+        table.finish()
+        trace = read_trace(path.parent / (file or table.refuse("file is missing. Add it")), form)
+    notes = ("description", "source", "format")
+    decisive = {name: value for name, value in settings.values.items() if name not in notes}
+    loaded = Link(
+        name=path.stem,
+        description=settings.take("description", str, ""),
+        source=settings.take("source", str, ""),
+        phases=phases,
+        distribution=settings.choice("distribution", jitter.DISTRIBUTIONS),
+        correlation_ms=settings.number("correlation_ms", 0),
+        loss_burst=settings.number("loss_burst", 0, low=1) or None,
+        reorder_ms=settings.number("reorder_ms", 0, high=_MAX_MS),
+        keep_order=settings.take("keep_order", bool, True),
+        ack_delay_ms=settings.number("ack_delay_ms", 0, high=_MAX_MS),
+        slots=_slots(slots) if slots else None,
+        trace=trace,
+        drift=settings.choice("drift", ("none", "session", "subject")),
+        drift_parts=len(phases) if len(phases) > 1 else _TRACE_PARTS,
+        settings=decisive | ({"trace_sha256": trace.sha256} if trace else {}),
+    )
+    settings.finish()
+    _check(loaded, settings)
+    return loaded

@@ -1,0 +1,39 @@
+"""The figures of a run: its error, and the board's lateness apart from the network's effect."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from kscapture import Conversion
+from ksprotocols.fidelity import measure
+from ksprotocols.table import TimingTable
+from ksreplay.journal import Attempt
+from ksreplay.result import Lateness
+
+
+def _lateness(kept: list[Attempt], threshold_us: float) -> Lateness:
+    late_us = np.array([attempt.late_ns for attempt in kept]) / 1000
+    p50_us, p99_us, max_us = np.percentile(late_us, [50, 99, 100]).round(3).tolist()
+    replayed, still_late = (
+        sum(attempt.tries > 1 for attempt in kept),
+        (late_us.max(axis=1) > threshold_us).sum(),
+    )
+    return Lateness(p50_us, p99_us, max_us, threshold_us, replayed, int(still_late))
+
+
+def score(
+    source: TimingTable, conversion: Conversion | None, latest: dict[int, Attempt], threshold_us: float
+) -> dict[str, Any]:
+    """The `results` of run.json."""
+    rows = list(latest) if conversion is None else conversion.rows.tolist()
+    kept = [latest[row] for row in rows if row in latest and latest[row].late_ns]
+    figures: dict[str, Any] = {"lateness": _lateness(kept, threshold_us)} if kept else {}
+    if conversion:
+        figures["fidelity"] = measure(source.dd_s[rows], conversion.table.dd_s)
+    if conversion and kept:
+        reported = [attempt.row for attempt in kept]
+        sent_s = source.dd_s[reported] + np.diff([attempt.late_ns for attempt in kept]) / 1e9
+        figures["network"] = measure(sent_s, conversion.table.dd_s[np.isin(rows, reported)])
+    totals = {"rows": len(rows), "typing_s": round(float(source.dd_s[rows].sum()), 6)}
+    return totals | {name: dataclasses.asdict(value) for name, value in figures.items()}

@@ -1,0 +1,126 @@
+"""`sweep`: transports × links × seeds from one TOML file. Giving it again goes on where it stopped."""
+
+import csv
+import io
+import itertools
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ksprotocols.errors import KsError
+from ksprotocols.files import replacing
+from ksprotocols.table_writer import guard_text
+from ksreplay.datasets import NAMED, Warn
+from ksreplay.leg import Progress
+from ksreplay.links import LINKS, profile
+from ksreplay.links.draws import check_fits
+from ksreplay.options import File, Options, check
+from ksreplay.result import Run
+from ksreplay.run import send
+from ksreplay.settings import Settings
+
+FORMAT = 1
+MAX_RUNS = 10_000
+SUMMARY = "sweep.csv"
+
+_PASSED_ON = {"board": str, "rows": int, "flows": int, "boards": int, "tries": int, "text": str, "unit": str}
+_PASSED_ON |= {"tap": str, "address": str, "interface": str}
+_FIGURES = ("rows", "intervals", "lost", "merged", "error_p50_us", "error_p99_us", "error_max_us")
+
+
+class _Sweep(NamedTuple):
+    dataset: str | Path
+    out: Path
+    cells: list[Options]
+
+
+def _read(path: Path, out: File | None) -> _Sweep:
+    """Every cell is checked before the first one runs. Paths are relative to the file."""
+    settings = Settings.read(path, FORMAT)
+    dataset = settings.take("dataset", str, "sample")
+    named_out = settings.take("out", str, None)
+    folder = Path(out or (path.parent / named_out if named_out else Path("runs", path.stem)))
+    protos = settings.take_list("transports", str, []) or settings.refuse("transports is missing. Add it")
+    links = [
+        link if link in LINKS else path.parent / link for link in settings.take_list("links", str, ["lan"])
+    ]
+    seeds = settings.take_list("seeds", int, [0])
+    shared = {
+        name: value
+        for name, kind in _PASSED_ON.items()
+        if (value := settings.take(name, kind, None)) is not None
+    }
+    key, late_us = settings.take("key", str, None), settings.number("late_us", 0) or None
+    settings.finish()
+    if len(protos) * len(links) * len(seeds) > MAX_RUNS:
+        settings.refuse(f"it asks for more than {MAX_RUNS:,} runs. Split it")
+
+    cells = {}
+    try:
+        profiles = {link: profile.load(link) for link in links}
+        for proto, link, seed in itertools.product(protos, links, seeds):
+            name = f"{proto}_{profiles[link].name}_seed{seed}"
+            if name in cells:
+                raise KsError(
+                    f"two runs would both be {name}. List each value once, and name links differently."
+                )
+            own_key = path.parent / key if key and "aes" in proto else None
+            cells[name] = Options(
+                proto=proto,
+                link=link,
+                seed=seed,
+                out=folder / name,
+                resume=True,
+                key=own_key,
+                late_us=late_us,
+                **shared,
+            )
+            check_fits(profiles[link], check(cells[name])[0])
+    except KsError as error:
+        raise KsError(f"{path}: {error}") from error
+    return _Sweep(dataset if dataset in NAMED else path.parent / dataset, folder, list(cells.values()))
+
+
+def _summarise(runs: list[Run], path: Path) -> None:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["folder", "proto", "link", "seed", "clock", "synthetic", *_FIGURES])
+    for run in runs:
+        manifest = run.manifest
+        cell = [
+            manifest["options"]["proto"],
+            guard_text(manifest["link"]["name"]),
+            manifest["options"]["seed"],
+        ]
+        figures = [getattr(run.fidelity, name) for name in _FIGURES]
+        writer.writerow(
+            [run.folder.name, *cell, manifest["clock"], manifest["dataset"]["synthetic"], *figures]
+        )
+    with replacing(path) as file:
+        file.write(text.getvalue().encode())
+
+
+async def sweep(
+    file: File,
+    *,
+    out: File | None = None,
+    progress: Progress | None = None,
+    on_run: Callable[[Run], None] | None = None,
+    warn: Warn = warnings.warn,
+    **overrides: Any,
+) -> list[Run]:
+    """`progress` counts rows over all runs. `overrides` are options of `send` for every run."""
+    dataset, folder, cells = _read(Path(file), out)
+    runs: list[Run] = []
+
+    def overall(done: int, total: int) -> None:
+        if progress:
+            progress(len(runs) * total + done, len(cells) * total)
+
+    for cell in cells:
+        runs.append(await send(dataset, progress=overall, warn=warn, **vars(cell) | overrides))
+        if on_run:
+            on_run(runs[-1])
+    _summarise(runs, folder / SUMMARY)
+    return runs
