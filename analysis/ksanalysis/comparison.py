@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from ksanalysis.errors import EvaluationError
 from ksanalysis.metrics import equal_error_rate
@@ -33,8 +34,6 @@ class Subsets(NamedTuple):
 
 def compare(challenger: Evaluation, baseline: Evaluation) -> Comparison:
     """Pairs the two by subject, over the subjects that both enrolled."""
-    from scipy.stats import wilcoxon
-
     ours, theirs = challenger.subject_eers, baseline.subject_eers
     # Rounded, so that floating-point dust neither counts as a difference nor breaks a tie.
     differences = [round(ours[subject] - theirs[subject], 12) for subject in ours if subject in theirs]
@@ -42,15 +41,13 @@ def compare(challenger: Evaluation, baseline: Evaluation) -> Comparison:
         raise EvaluationError(
             f"{challenger.label} and {baseline.label} share no subject, so they cannot be paired"
         )
-    p_value = float(wilcoxon(differences).pvalue) if any(differences) else 1.0
+    p_value = float(stats.wilcoxon(differences).pvalue) if any(differences) else 1.0
     interval = mean_interval(differences, challenger.settings.seed)
     return Comparison(baseline.label, len(differences), float(np.mean(differences)), interval, p_value)
 
 
 def subject_subsets(evaluation: Evaluation, subjects: int, draws: int = 50) -> Subsets:
     """Wang et al.'s protocol: the mean EER among randomly drawn subjects, who pose only as each other."""
-    from scipy.stats import t
-
     claimants = evaluation.claimants
     if not (2 <= subjects <= len(claimants) and 2 <= draws <= MAX_DRAWS):
         raise EvaluationError(
@@ -69,5 +66,8 @@ def subject_subsets(evaluation: Evaluation, subjects: int, draws: int = 50) -> S
                 f"a draw of {subjects} subjects left one with no impostor. Draw more subjects."
             )
         means.append(np.mean([equal_error_rate(*pair) for pair in pairs]))
-    mean, margin = float(np.mean(means)), float(t.ppf(0.975, draws - 1) * np.std(means, ddof=1) / draws**0.5)
+    mean, margin = (
+        float(np.mean(means)),
+        float(stats.t.ppf(0.975, draws - 1) * np.std(means, ddof=1) / draws**0.5),
+    )
     return Subsets(subjects, draws, mean, (mean - margin, mean + margin))

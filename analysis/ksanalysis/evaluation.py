@@ -62,7 +62,7 @@ def _scorer(source: Named, tested: Named | None, settings: Settings, warn: Warn)
     enrol = test = Channel.of(source, settings.features, warn)
     if tested is not None:
         test = Channel.of(tested, settings.features, warn)
-        _check_same_keys(enrol, test)
+        _check_comparable(enrol, test)
         if settings.target_frr is None:
             settings = replace(settings, target_frr=CROSS_CHANNEL_TARGET_FRR)
     split = make_split(enrol, test, settings, warn)
@@ -71,7 +71,13 @@ def _scorer(source: Named, tested: Named | None, settings: Settings, warn: Warn)
     return Scorer(enrol, test, split, settings)
 
 
-def _check_same_keys(enrol: Channel, test: Channel) -> None:
+def _check_comparable(enrol: Channel, test: Channel) -> None:
+    if enrol.timelines.keys().isdisjoint(test.timelines):
+        raise EvaluationError(
+            f"{enrol.name} and {test.name} share no subject: one begins with "
+            f"{min(enrol.timelines)}, the other "
+            f"with {min(test.timelines)}. Give each person the same name in both."
+        )
     first, second = enrol.table.text, test.table.text
     if len(first) != len(second) or (first != second and unnamed_text(len(first)) not in (first, second)):
         keys = [" ".join(map(key_name, text)) for text in (first, second)]
@@ -131,6 +137,6 @@ def _warn_of_surprises(evaluation: Evaluation, warn: Warn) -> None:
             )
     if evaluation.eer > 0.5 + 1e-9:
         warn(
-            f"{evaluation.label} has an EER of {evaluation.eer:.3f}, worse than guessing. Its scores may run "
-            "the wrong way: higher must mean more anomalous."
+            f"{evaluation.label} has an EER above 0.5, worse than guessing. Either the timings hide the "
+            "typist, or the scores run the wrong way: higher must mean more anomalous."
         )

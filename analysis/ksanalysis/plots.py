@@ -16,7 +16,7 @@ from ksanalysis.metrics import error_curve
 from ksanalysis.results import Evaluation
 from ksprotocols.files import replacing
 
-_DET_TICKS = (0.001, 0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
+_DET_TICKS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
 _FAR, _FRR = "False accept rate (impostors let in)", "False reject rate (genuine typings refused)"
 
 

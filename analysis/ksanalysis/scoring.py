@@ -66,6 +66,15 @@ class Scorer:
             numbers[rows] = number
         return numbers
 
+    @cached_property
+    def _first_equal(self) -> Indices:
+        """For each row of the test table, the first with the same values.
+
+        Equal rows are scored once. Otherwise rounding that depends on a row's place would break their tie.
+        """
+        seen: dict[bytes, int] = {}
+        return np.array([seen.setdefault(row.tobytes(), index) for index, row in enumerate(self.test.rows)])
+
     def _groups(self) -> Iterator[tuple[list[str], list[str]]]:
         """Claimants who may learn from each other, with the subjects who pose as them."""
         claimants = list(self.split.train)
@@ -99,13 +108,20 @@ class Scorer:
         impostor = pool[self._typists[pool] != self._typists[genuine[0]]]
         held_out = self.held_out.get(subject, genuine[:0])
         train = complete(self.enrol.rows[self.split.train[subject]])
-        rows = np.concatenate([self.test.rows[genuine], self.test.rows[impostor], self.enrol.rows[held_out]])
+        distinct, places = np.unique(
+            self._first_equal[np.concatenate([genuine, impostor])], return_inverse=True
+        )
+        rows = np.concatenate([self.test.rows[distinct], self.enrol.rows[held_out]])
         scores = np.full(len(rows), np.inf)
         acquired = np.isfinite(rows).all(axis=1)
         enrolled = len(train) >= MIN_TRAIN_ROWS
         if enrolled and acquired.any():
             scores[acquired] = recipe.score(train, rows[acquired], self.enrol.feature_names, background)
-        own, other, held = np.split(scores, [len(genuine), len(genuine) + len(impostor)])
+        own, other, held = (
+            scores[places[: len(genuine)]],
+            scores[places[len(genuine) :]],
+            scores[len(distinct) :].copy(),
+        )
         attempts = (
             _fused(Attempts(own, genuine), np.zeros_like(genuine), fusion),
             _fused(Attempts(other, impostor), self._typists[impostor], fusion),

@@ -10,6 +10,7 @@ from ksprotocols.files import replacing
 from ksprotocols.table import LABEL_COLUMNS, TimingTable
 
 _CHUNK_ROWS = 8192
+_SUMMARY_WORDS = {"total", "totals", "grand total", "sum", "mean", "average", "median", "min", "max", "stdev"}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
@@ -23,10 +24,20 @@ def unguard_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
+def summary_word(cell: str) -> str | None:
+    """The word, if this cell would label a spreadsheet's closing row, such as Total."""
+    word = cell.strip(" :").lower()
+    return word if word in _SUMMARY_WORDS else None
+
+
+def quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
+
+
 def _subject_cell(subject: str) -> str:
     cell = guard_text(subject)
-    needs_quotes = re.search(r'[",;\t\r\n]', cell) or cell != cell.strip()
-    return '"' + cell.replace('"', '""') + '"' if needs_quotes else cell
+    needs_quotes = re.search(r'[",;\t\r\n]', cell) or cell != cell.strip() or summary_word(cell)
+    return quoted(cell) if needs_quotes else cell
 
 
 def _chunks(table: TimingTable) -> Iterator[str]:

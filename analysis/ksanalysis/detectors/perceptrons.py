@@ -9,14 +9,14 @@ from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.base import Detector
 
 _FIRST_WEIGHT = 0.1
-_BATCH_UNITS = 1000
+_BATCH_UNITS = 3200
 
 
 class _Perceptron(Detector):
     """Gradients are summed over `batch_rows` rows. With 1 that is online descent, as published.
 
     At so small a rate, larger batches follow the same path in a fraction of the time. The default keeps
-    rows × hidden units at 1000, far below the size at which a summed step would overshoot.
+    rows × hidden units at 3200, well below the size at which a summed step would overshoot.
     """
 
     def __init__(self, epochs: int = 500, rate: float = 1e-4, batch_rows: int | None = None) -> None:

@@ -12,23 +12,11 @@ from ksprotocols.errors import TableError
 from ksprotocols.table_reader.headings import unit_named
 from ksprotocols.table_reader.numbers import NumberReader
 from ksprotocols.table_reader.sheets import Row, Sheet
+from ksprotocols.table_writer import summary_word
 
 _BLOCK_CELLS = 20_000
 _LARGEST_TIME = 1e19  # Above nanoseconds since 1970.
 _DECORATION = re.compile(r"[-–—=:+|\s\x1a]*|\s*```\w*\s*")
-_SUMMARIES = {
-    "total",
-    "totals",
-    "grand total",
-    "sum",
-    "mean",
-    "average",
-    "median",
-    "min",
-    "max",
-    "sd",
-    "stdev",
-}
 
 
 @dataclass(frozen=True)
@@ -75,13 +63,13 @@ def _without_summaries(rows: Iterator[Row], sheet: Sheet, warn: Callable[[str], 
     held: dict[str, Row] = {}
     real: set[str] = set()
     for row in rows:
-        word = row[1][subject].strip(" :").lower()
-        if word in _SUMMARIES and word not in held and word not in real:
+        word = summary_word(row[1][subject])
+        if word and word not in held and word not in real and not sheet.protects(row[1][subject]):
             held[word] = row
             continue
-        if held:
+        if held or word:
             yield from held.values()
-            real.update(held)
+            real.update(held, [word or ""])
             held.clear()
         yield row
     for line, cells in held.values():

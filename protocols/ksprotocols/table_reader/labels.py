@@ -19,9 +19,8 @@ def read_subjects(body: Body, warn: Callable[[str], None]) -> NDArray[np.str_]:
     cells = body.texts.get("subject", [""] * len(body.lines))
     names = {}
     for cell in dict.fromkeys(cells):
-        # Spaces around a name count only where quotes protect them, as `write_table` does.
-        quoted = cell == cell.strip() or '"' + cell.replace('"', '""') + '"' in body.sheet.text
-        names[cell] = unguard_text(cell if quoted else cell.strip())
+        name = cell.strip()
+        names[cell] = unguard_text(cell if name == cell or body.sheet.protects(cell) else name)
         if len(names[cell]) > MAX_SUBJECT_CHARACTERS:
             raise TableError(
                 f"{body.place(cells.index(cell))}: the subject is longer than {MAX_SUBJECT_CHARACTERS} "

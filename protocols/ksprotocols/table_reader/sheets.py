@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ksprotocols.errors import TableError
+from ksprotocols.table import LABEL_COLUMNS
 from ksprotocols.table_reader.headings import Layout, read_headings
+from ksprotocols.table_writer import quoted
 
 MAX_BYTES = 256 * 2**20
 HEADING_SEARCH_LINES = 100
@@ -36,6 +38,10 @@ class Sheet:
     """What messages call a row, before its number."""
     text: str = ""
     """The whole of a text file."""
+
+    def protects(self, cell: str) -> bool:
+        """Whether the cell is in quotes, as `write_table` puts a subject that is to be taken literally."""
+        return self.text.startswith(LABEL_COLUMNS[0]) and quoted(cell) in self.text
 
 
 def open_sheet(path: Path, warn: Callable[[str], None]) -> Sheet:

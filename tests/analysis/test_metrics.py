@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_curve
+
+from ksanalysis import EvaluationError, Fusion, Noise, metrics
+
+tied_scores = st.lists(st.integers(0, 12).map(float), min_size=1, max_size=40)
+
+
+def eer_from_scikit_learn(genuine, impostor):
+    frr, caught, _ = roc_curve([0] * len(genuine) + [1] * len(impostor), genuine + impostor)
+    along = frr + caught  # Grows strictly along the curve, and is 1 where the two errors are equal.
+    return np.interp(1, along, frr)
+
+
+@given(tied_scores, tied_scores)
+def test_eer_agrees_with_scikit_learns_roc(genuine, impostor):
+    assert metrics.equal_error_rate(genuine, impostor) == pytest.approx(
+        eer_from_scikit_learn(genuine, impostor)
+    )
+
+
+@given(tied_scores, tied_scores)
+def test_every_point_of_the_curve_is_what_its_threshold_gives(genuine, impostor):
+    for threshold, far, frr in zip(*metrics.error_curve(genuine, impostor), strict=True):
+        counts = metrics.confusion(genuine, impostor, threshold)
+        assert (counts.far, counts.frr) == pytest.approx((far, frr))
+
+
+@pytest.mark.parametrize(
+    ("genuine", "impostor", "eer", "zero_miss"),
+    [
+        ([1, 2], [3, 4], 0, 0),
+        ([3, 4], [1, 2], 1, 1),
+        ([7, 7], [7, 7, 7], 0.5, 1),
+        ([1, 2, 3, 6], [3, 5, 7, 8], 0.25, 0.5),
+        ([1, 2, 3, np.inf], [5, 6, 7, 8], 0.25, 0.25),
+    ],
+)
+def test_worked_examples(genuine, impostor, eer, zero_miss):
+    assert metrics.equal_error_rate(genuine, impostor) == pytest.approx(eer)
+    assert metrics.zero_miss_false_alarm_rate(genuine, impostor) == zero_miss
+
+
+def test_an_unscored_attempt_is_rejected_at_any_threshold():
+    assert metrics.confusion([1, np.inf], [2, np.inf, np.inf], np.inf) == (1, 1, 1, 2)
+
+
+def test_the_equal_error_threshold_balances_the_errors():
+    genuine, impostor = [1, 2, 3, 6], [4, 5, 7, 8]
+    assert metrics.confusion(genuine, impostor, metrics.equal_error_threshold(genuine, impostor)) == (
+        3,
+        1,
+        1,
+        3,
+    )
+
+
+@pytest.mark.parametrize("scores", [[], [1, np.nan]])
+def test_missing_scores_are_refused(scores):
+    with pytest.raises(EvaluationError, match="at least one genuine"):
+        metrics.equal_error_rate(scores, [1])
+
+
+def test_fusion_keeps_impostors_apart_unless_told_otherwise():
+    typists = np.array([4, 4, 4, 1, 1, 1, 1, 9])
+    assert Fusion("min", 2).groups(typists).tolist() == [[0, 1], [3, 4], [5, 6]]
+    assert Fusion("min", 3, mix_impostors=True).groups(typists).tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+@pytest.mark.parametrize(("scale", "powers"), [("row", [2, 18]), ("dataset", [10, 10])])
+def test_noise_only_delays_and_has_the_stated_variance(scale, powers):
+    rows = np.repeat([[1.0, 1.0], [3.0, 3.0]], 50_000, axis=0)
+    added = (Noise(20, scale).add_to(rows, np.random.default_rng(0)) - rows).reshape(2, -1)
+    assert added.min() >= 0
+    assert added.var(axis=1) == pytest.approx(np.array(powers) / 100, rel=0.03)

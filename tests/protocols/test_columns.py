@@ -1,0 +1,27 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ksprotocols.columns import hold_columns, interval_columns, text_from_columns, typed_text, unnamed_text
+from ksprotocols.errors import TableError
+
+
+def test_cmus_phrase_gets_cmus_names(cmu_csv):
+    headings = cmu_csv.read_text().partition("\n")[0].split(",")
+    assert interval_columns(typed_text(".tie5Roanl")) == headings[4::3]
+    assert hold_columns(typed_text(".tie5Roanl")) == headings[3::3]
+
+
+@given(st.text(min_size=2) | st.text("aA. 1", min_size=2) | st.integers(2, 30).map(unnamed_text))
+def test_names_are_unique_and_give_the_text_back(text):
+    names = interval_columns(text)
+    assert len({name.lower() for name in names}) == len(names)
+    assert text_from_columns(names) == text
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"), [(["DD.a"], "two keys"), (["DD.a.b", "DD.c.d"], "begin with the key b")]
+)
+def test_other_names_are_refused(names, cause):
+    with pytest.raises(TableError, match=cause):
+        text_from_columns(names)
