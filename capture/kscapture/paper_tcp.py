@@ -44,6 +44,8 @@ class PaperConnection:
             return end
 
         first, why = at + len(REPLY_HEAD), Drop.DAMAGED
+        if not KEYS.startswith(data[first : first + 1]):
+            raise ProtocolError("not a reply")
         for key_bytes in range(1, c.PAPER_MAX_KEY_BYTES + 1):
             stop = first + len(KEYS) * key_bytes
             if not KEYS.startswith(data[first:stop:key_bytes]):

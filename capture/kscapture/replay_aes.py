@@ -6,6 +6,8 @@ import copy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from kscapture.findings import Drop, Findings, Flow, Oddity
 from kscapture.reassembly import NOTHING, Piece
 from kscapture.signatures import RECORD_OVERHEAD_BYTES
@@ -54,12 +56,23 @@ class RecordReader:
         """Of the row's first key, which orders rows that have no label."""
 
     def feed(self, piece: Piece) -> None:
-        if piece.lost:
+        if piece.lost and self._keyless and self._lacks_exactly(piece.lost):
+            # The snap length cut a record's end off, and only its length is needed.
+            filler = Piece(
+                bytes(piece.lost), np.array([piece.lost]), self._rest.times_ns[-1:], self._rest.places[-1:]
+            )
+            self._rest = self._read(self._rest.then(filler))
+        elif piece.lost:
             self.interrupt(Drop.GAP)
             self._missed_bytes += piece.lost
         if len(self._rest.data) > _MAX_WAITING_BYTES and not self._stream:
             self.interrupt(Drop.GAP)
         self._rest = self._read(self._rest.then(piece))
+
+    def _lacks_exactly(self, lost: int) -> bool:
+        head = self._rest.data[: c.RECORD_HEAD_BYTES]
+        record_bytes = int.from_bytes(head[1:], "little") + RECORD_OVERHEAD_BYTES
+        return len(head) == c.RECORD_HEAD_BYTES and record_bytes == len(self._rest.data) + lost
 
     def interrupt(self, why: Drop) -> None:
         rest = self._read(self._rest)

@@ -14,6 +14,7 @@ from ksprotocols.errors import ProtocolError
 from ksprotocols.messages import Hello, Label, Refusal, RowId, Welcome
 
 _REQUEST, _START, _END = int(Kind.REQUEST), int(Kind.START), int(Kind.END)
+_START_OPENING = bytes([c.SOH, c.MARK, Kind.START])
 
 
 class _Side:
@@ -77,6 +78,9 @@ class _Side:
                     end = self._read_frame(data, at)
                 if end is None and not final:
                     break
+                if end is None and final and data.startswith(_START_OPENING, at):
+                    self._flow.dropped[final] += 1
+                    self._started = data[at : at + c.FRAME_HEAD_BYTES + c.ROW_ID_BYTES][c.FRAME_HEAD_BYTES :]
             except (ProtocolError, ValueError, struct.error):
                 end = None
             if end is None:

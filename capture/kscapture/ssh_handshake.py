@@ -4,7 +4,7 @@ import re
 
 from ksprotocols.errors import ProtocolError
 
-BANNER = re.compile(rb"SSH-(?:2\.0|1\.99)-[^\r\n]*\r?\n")
+BANNER = re.compile(rb"SSH-(?:2\.0|1\.99)-[^\r\n]{0,255}\r?\n")
 _KEXINIT, _NEWKEYS = 20, 21
 _SENT_FIRST_BY_CLIENTS = (30, 34)
 _MAX_OPENING_BYTES = 1 << 18
@@ -47,17 +47,19 @@ class Opening:
         if len(self._data) > _MAX_OPENING_BYTES:
             raise ProtocolError("no key exchange")
         if not self.banner:
-            if b"\n" not in payload or not (match := BANNER.search(self._data, self._at)):
-                self._at = max(self._at, self._data.rfind(b"\n", self._at) + 1)
+            if b"\n" not in payload:
+                return
+            if not (match := BANNER.search(self._data, self._at)):  # A server may send other lines first.
+                self._at = self._data.rfind(b"\n") + 1
                 return
             self.banner, self._at = bytes(match[0]), match.end()
         while not self.done:
             length = int.from_bytes(self._data[self._at : self._at + 4])
-            packet = self._data[self._at + 4 : self._at + 4 + length]
-            if len(packet) < max(length, 2):
+            end = self._at + 4 + length
+            if length < 2 or end > len(self._data):
                 return
-            self._at += 4 + length
-            self._read_message(bytes(packet[1:]))
+            self._read_message(bytes(self._data[self._at + 5 : end]))  # After the padding's length.
+            self._at = end
         self._data.clear()
 
     def _read_message(self, message: bytes) -> None:

@@ -47,7 +47,7 @@ class Comparison:
             "Intervals": f"{own.intervals:,}: {own.lost:,} lost, {own.merged:,} merged, "
             f"{figures['negative']:,} negative",
             "Absolute error": own.describe_error(),
-            "Mean error": "none measured" if mean_us is None else f"{mean_us:+,.1f} µs (observed − source)",
+            "Mean error": "none measured" if mean_us is None else f"{mean_us:+z,.1f} µs (observed − source)",
         }
         return "\n".join(f"{name:<16}{line}" for name, line in lines.items())
 

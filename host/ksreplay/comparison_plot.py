@@ -14,10 +14,10 @@ def comparison_figure(comparison: Comparison) -> Figure:
     arrived = ~np.isnan(source_s + observed_s)
     errors_us = ((observed_s - source_s)[arrived] * 1e6).round(3)
     own = comparison.fidelity
-    figure = Figure(figsize=(10, 4.4), dpi=150, layout="constrained")
+    figure = Figure(figsize=(10, 4.8), dpi=150, layout="constrained")
     figure.suptitle(
         f"{own.intervals:,} {'synthetic ' * comparison.source.synthetic}intervals, {own.lost:,} lost, "
-        f"{own.merged:,} merged. Absolute error: {own.describe_error()}"
+        f"{own.merged:,} merged\nAbsolute error: {own.describe_error()}"
     )
     spread, by_length = figure.subplots(1, 2)
 
@@ -26,7 +26,7 @@ def comparison_figure(comparison: Comparison) -> Figure:
     shares = np.concatenate(([0], counts.cumsum() / max(len(errors_us), 1)))
     spread.step([0, *sizes_us, limit_us], [*shares, shares[-1]], where="post")
     spread.set_xscale("symlog", linthresh=_LINEAR_US)
-    spread.set(xlabel="Absolute error (µs)", ylabel="Share of the intervals that arrived, at most this wrong")
+    spread.set(xlabel="Absolute error (µs)", ylabel="Cumulative share of intervals that arrived")
     spread.set(xlim=(-0.05, limit_us), ylim=(0, 1.02))
 
     by_length.plot(source_s[arrived] * 1e3, errors_us, ".", markersize=3, alpha=0.3, rasterized=True)

@@ -197,7 +197,7 @@ def test_partial_rows_are_counted(kind, save):
     assert "1 row dropped: the row's beginning is not in the capture" in conversion.warnings
 
 
-@pytest.mark.parametrize("kind", ["tcp", "udp", "paper-tcp"])
+@pytest.mark.parametrize("kind", ["tcp", "udp", "aes128", "paper-tcp"])
 def test_a_snap_length_that_spares_the_keys(kind, save):
     conversion = kscapture.convert(save(pcap(replay(kind, TABLE_US), snap=68 if "paper" in kind else 104)))
     assert np.array_equal(conversion.table.dd_s, TABLE_US / 1e6)
@@ -205,9 +205,9 @@ def test_a_snap_length_that_spares_the_keys(kind, save):
 
 
 @pytest.mark.parametrize("kind", ["tcp", "udp"])
-def test_a_snap_length_that_spares_nothing(kind, save):
-    with pytest.raises(kscapture.NoKeystrokesError, match=r"snap length.*-s 0"):
-        kscapture.convert(save(pcap(replay(kind, TABLE_US), snap=64)))
+def test_a_snap_length_that_cuts_the_labels(kind, save):
+    with pytest.raises(kscapture.NoKeystrokesError, match=r"(?s)12 rows dropped.*snap length.*-s 0"):
+        kscapture.convert(save(pcap(replay(kind, TABLE_US), snap=74)))
 
 
 @pytest.mark.parametrize("step_ns", [10**6, 10**9])

@@ -20,7 +20,7 @@ def dissector() -> str:
 
 
 def _paths() -> list[Path]:
-    """The dissector, then the extcap program in the folders of newer and older releases of Wireshark."""
+    """The dissector, then the extcap program where Wireshark looks from 4.2 on, and where it did before."""
     library = Path.home() / ".local/lib/wireshark"
     settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "wireshark"
     return [library / "plugins/ksreplay.lua", library / "extcap/ksreplay", settings / "extcap/ksreplay"]
