@@ -6,17 +6,16 @@
 #include <stdint.h>
 
 #include "board_config.h"
-#include "constants.h"
+#include "command.h"
 
 struct board_info {
     uint8_t clock; /* A CLOCK_ constant. */
     uint32_t tick_ps;
     uint32_t send_ns; /* What a send can take beyond its instructions. Work keeps this much further from keys. */
     uint8_t mac[6];
-    uint8_t address[4], netmask[4], gateway[4];
-    uint8_t settings; /* SETTING_ bits. Without SETTING_SEED and SETTING_KEY the core refuses AES. */
+    struct settings settings; /* Without SETTING_SEED and SETTING_KEY the core refuses AES. */
     uint8_t seed[SEED_BYTES]; /* Must never repeat, also across reboots. */
-    uint8_t key[PSK_BYTES];
+    bool has_serial;
 };
 
 /* Brings up the clock, the console and Ethernet. The result must stay valid. */
@@ -31,8 +30,8 @@ void board_spin_until(uint64_t deadline_ns);
 /* The same, but returns early once a received frame waits. */
 void board_wait_until(uint64_t deadline_ns);
 
-/* The same while no row runs: it should use no CPU, and may return early or a little late. If the deadline
- * is UINT64_MAX, the clock may stand still meanwhile. */
+/* The same while no row runs, and a byte on the serial line ends it too. It should use no CPU, and may
+ * return early or a little late. If the deadline is UINT64_MAX, the clock may stand still meanwhile. */
 void board_sleep_until(uint64_t deadline_ns);
 
 /* The oldest received Ethernet frame, or NULL. It stays valid, and the oldest, until board_net_next(). */
@@ -43,6 +42,11 @@ void board_net_next(void);
  * The time from the deadline to the wire must not depend on the frame. */
 uint64_t board_net_send(const uint8_t *frame, size_t length, uint64_t deadline_ns);
 
+/* The serial line. Neither waits: each returns false if there is no byte, or no room for one. */
+bool board_serial_read(uint8_t *byte);
+bool board_serial_write(uint8_t byte);
+
+/* Text for people. It may wait, so the core writes none while a row runs. */
 void board_console_write(const char *text);
 
 /* Stops for good. */

@@ -27,3 +27,11 @@ static inline uint8_t *put_bytes(uint8_t *at, const void *bytes, size_t length)
     memcpy(at, bytes, length);
     return at + length;
 }
+
+/* Text, cut or padded with zeros to `length`. */
+static inline uint8_t *put_padded(uint8_t *at, const char *text, size_t length)
+{
+    while (length--)
+        *at++ = *text ? (uint8_t)*text++ : 0;
+    return at;
+}

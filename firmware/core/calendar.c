@@ -1,5 +1,7 @@
 #include "calendar.h"
 
+#include "counters.h"
+
 /* A ring. Times a whole turn apart share a slot, which can only make a free moment look taken. */
 static uint16_t bookings[BOARD_SLOTS];
 
@@ -12,5 +14,14 @@ bool calendar_is_free(uint64_t at_ns)
     return !*slot(at_ns - CALENDAR_SLOT_NS) && !*slot(at_ns) && !*slot(at_ns + CALENDAR_SLOT_NS);
 }
 
-void calendar_book(uint64_t at_ns) { ++*slot(at_ns); }
-void calendar_release(uint64_t at_ns) { --*slot(at_ns); }
+void calendar_book(uint64_t at_ns)
+{
+    ++*slot(at_ns);
+    counters_in_use[POOL_BOOKINGS]++;
+}
+
+void calendar_release(uint64_t at_ns)
+{
+    --*slot(at_ns);
+    counters_in_use[POOL_BOOKINGS]--;
+}

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "counters.h"
+
 #define BUCKETS 256
 
 static struct flow flows[BOARD_FLOWS];
@@ -42,6 +44,7 @@ struct flow *flow_open(struct peer peer)
     flow->peer = peer;
     flow->last_used = ++uses;
     push(bucket(peer), flow);
+    counters_in_use[POOL_FLOWS]++;
     return flow;
 }
 
@@ -53,6 +56,7 @@ void flow_close(struct flow *flow)
     *list = flow->next_in_bucket;
     flow->peer.protocol = 0;
     push(&free_flows, flow);
+    counters_in_use[POOL_FLOWS]--;
 }
 
 struct flow *flow_stalest(void)

@@ -8,12 +8,19 @@
 #include "constants.h"
 
 #define KIND_PAPER 0x100 /* The paper's request. Its body begins at ChrLen. */
+#define FRAME_BYTES(body) (FRAME_HEAD_BYTES + (body) + FRAME_TAIL_BYTES)
 
 struct frame {
     unsigned kind;
     const uint8_t *body;
     size_t length;
 };
+
+/* Its length on the wire. */
+static inline size_t frame_bytes(const struct frame *frame)
+{
+    return frame->kind == KIND_PAPER ? PAPER_REQUEST_BYTES : FRAME_BYTES(frame->length);
+}
 
 /* CRC-16/CCITT-FALSE. Start from CRC_INIT. */
 uint16_t frame_crc(uint16_t crc, const uint8_t *data, size_t length);

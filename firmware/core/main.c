@@ -2,6 +2,7 @@
 #include "flow.h"
 #include "net.h"
 #include "schedule.h"
+#include "service.h"
 #include "session.h"
 #include "transport.h"
 #include "work.h"
@@ -55,7 +56,7 @@ static bool work_in_gap(uint64_t now_ns, uint64_t room_ns)
         session_step(flow);
         return true;
     }
-    return false;
+    return service_step(now_ns, room_ns);
 }
 
 /* Waits for `busy_ns`, or for other work to turn up. */
@@ -65,6 +66,7 @@ static void rest(uint64_t now_ns, uint64_t busy_ns)
     bool is_idle = wake_ns == NEVER;
     if (net_timers_due_ns() > now_ns && (!is_idle || net_needs_timers()))
         wake_ns = earlier(wake_ns, net_timers_due_ns());
+    wake_ns = earlier(wake_ns, service_due_ns(now_ns));
     size_t length;
     if (board_net_peek(&length)) {
         if (WORK_RECEIVE_NS(length) + schedule.board->send_ns > busy_ns - now_ns)

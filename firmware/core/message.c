@@ -4,7 +4,6 @@
 
 #define OPTIONS_BYTES 9
 #define DRAW_BYTES 5
-#define NAME_BYTES 16
 
 const uint8_t message_no_row[ROW_ID_BYTES];
 
@@ -102,20 +101,14 @@ uint8_t message_get_part(const struct frame *frame, struct part *part)
     return part->total <= MAX_FRAME_BYTES && part->offset + part->length <= part->total ? 0 : REASON_MALFORMED;
 }
 
-static uint8_t *put_name(uint8_t *at, const char *name)
-{
-    for (size_t i = 0; i < NAME_BYTES; i++)
-        *at++ = *name ? (uint8_t)*name++ : 0;
-    return at;
-}
-
 size_t message_put_welcome(uint8_t *out, const struct welcome *welcome)
 {
     uint8_t *at = put_u8(put_u8(out + FRAME_HEAD_BYTES, VERSION), welcome->cipher);
     at = put_u8(put_bytes(at, welcome->random, RANDOM_BYTES), welcome->clock);
     at = put_u32(put_u16(at, welcome->flows), welcome->key_pool);
     at = put_u32(put_u32(at, welcome->min_interval_us), welcome->tick_ps);
-    return frame_close(out, KIND_WELCOME, put_name(put_name(at, welcome->board), welcome->firmware));
+    at = put_padded(put_padded(at, welcome->board, NAME_BYTES), welcome->firmware, NAME_BYTES);
+    return frame_close(out, KIND_WELCOME, at);
 }
 
 size_t message_put_start(uint8_t *out, const struct request *request)

@@ -4,7 +4,6 @@
 #include "frame.h"
 
 #define LABEL_FIXED_BYTES (ROW_ID_BYTES + 11)
-#define FRAME_BYTES(body) (FRAME_HEAD_BYTES + (body) + FRAME_TAIL_BYTES)
 #define MAX_END_BYTES FRAME_BYTES(ROW_ID_BYTES + 16 + 4 * MAX_KEYS)
 /* The longest frame that the board sends is START. */
 #define MAX_REPLY_BYTES FRAME_BYTES(LABEL_FIXED_BYTES + MAX_SUBJECT_BYTES + MAX_KEYS * MAX_KEY_BYTES)

@@ -77,13 +77,21 @@ static err_t set_up(struct netif *netif)
 void net_init(void)
 {
     ip4_addr_t address, netmask, gateway;
-    memcpy(&address, schedule.board->address, sizeof address);
-    memcpy(&netmask, schedule.board->netmask, sizeof netmask);
-    memcpy(&gateway, schedule.board->gateway, sizeof gateway);
+    memcpy(&address, schedule.board->settings.address, sizeof address);
+    memcpy(&netmask, schedule.board->settings.netmask, sizeof netmask);
+    memcpy(&gateway, schedule.board->settings.gateway, sizeof gateway);
     lwip_init();
     netif_add(&interface, &address, &netmask, &gateway, NULL, set_up, ethernet_input);
     netif_set_default(&interface);
     netif_set_up(&interface);
+}
+
+void net_read_addresses(struct activity *activity)
+{
+    memcpy(activity->settings.address, netif_ip4_addr(&interface), sizeof(ip4_addr_t));
+    memcpy(activity->settings.netmask, netif_ip4_netmask(&interface), sizeof(ip4_addr_t));
+    memcpy(activity->settings.gateway, netif_ip4_gw(&interface), sizeof(ip4_addr_t));
+    memcpy(activity->mac, interface.hwaddr, ETH_HWADDR_LEN);
 }
 
 const struct ip_hdr *net_ip_header(const uint8_t *frame, size_t length)

@@ -7,6 +7,9 @@
 
 void net_init(void);
 
+/* Fills in the addresses that are in force. */
+void net_read_addresses(struct activity *activity);
+
 /* A frame from the wire, which the link may hold; and one on its way from the link to lwIP. */
 void net_receive(const uint8_t *frame, size_t length);
 void net_deliver(const uint8_t *frame, size_t length);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "calendar.h"
+#include "counters.h"
 #include "flow.h"
 #include "schedule.h"
 #include "transport.h"
@@ -16,13 +17,11 @@ _Static_assert(RECORD_OVERHEAD_BYTES + MAX_KEY_BYTES <= PAPER_MAX_KEY_BYTES, "a 
 _Static_assert(BOARD_KEYS >= MAX_KEYS, "the longest row must fit the pool");
 
 static struct key pool[BOARD_KEYS], *free_keys;
-static unsigned free_count;
 
 static void give_back(struct key *key)
 {
     key->next = free_keys;
     free_keys = key;
-    free_count++;
 }
 
 void row_init(void)
@@ -46,7 +45,7 @@ static uint8_t check(const struct request *request, uint32_t *detail)
             return REASON_MALFORMED;
     if (request->ack_delay_us > MAX_LINK_DELAY_US)
         return REASON_MALFORMED;
-    return request->keys > free_count ? REASON_BUSY : 0;
+    return request->keys > BOARD_KEYS - counters_in_use[POOL_KEYS] ? REASON_BUSY : 0;
 }
 
 static size_t put_write(uint8_t *out, const struct flow *flow, unsigned position, const uint8_t *text)
@@ -72,7 +71,8 @@ static void take_keys(struct flow *flow, const struct request *request)
     }
     last->next = NULL;
     free_keys = key;
-    free_count -= request->keys;
+    counters_in_use[POOL_KEYS] += request->keys;
+    counters_in_use[POOL_ROWS]++;
 }
 
 uint8_t row_admit(struct flow *flow, const struct request *request, uint32_t *detail)
@@ -187,6 +187,7 @@ static void finish(struct flow *flow)
             *at++ = key->late_ns;
         flow->end_bytes = message_put_end(flow->end, row->id, row->start_ns, board_now_ns(), late_ns, row->key_count);
     }
+    counters[COUNTER_ROWS_SERVED]++;
     retransmit_hand_back(flow);
     row_abandon(flow);
     flow_wake(flow); /* The next request may be waiting. */
@@ -224,10 +225,12 @@ void row_abandon(struct flow *flow)
         queue_cancel(&schedule.stack, flow);
         queue_cancel(&schedule.slack, flow);
     }
+    counters_in_use[POOL_ROWS] -= row->keys != NULL;
     while (row->keys) {
         struct key *key = row->keys;
         row->keys = key->next;
         give_back(key);
+        counters_in_use[POOL_KEYS]--;
     }
     row->state = ROW_NONE;
 }

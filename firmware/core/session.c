@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "counters.h"
 #include "schedule.h"
 #include "transport.h"
 #include "work.h"
@@ -11,12 +12,13 @@
 static void refuse(struct flow *flow, const uint8_t *id, uint8_t reason, uint32_t detail)
 {
     uint8_t out[MAX_REPLY_BYTES];
+    counters[COUNTER_REFUSALS]++;
     transport_send(flow, out, message_put_refusal(out, id, reason, detail));
 }
 
 static uint8_t check_cipher(const struct flow *flow, uint8_t cipher)
 {
-    uint8_t settings = schedule.board->settings;
+    uint8_t settings = schedule.board->settings.flags;
     if (flow->cipher || (cipher && !flow->tcp))
         return REASON_CIPHER;
     if (!cipher)
@@ -37,8 +39,9 @@ static void serve_hello(struct flow *flow, const struct frame *frame)
     uint8_t random[RANDOM_BYTES] = {0}, out[MAX_REPLY_BYTES];
     if (hello.cipher) {
         record_random(random, board->seed, handshakes++);
-        record_stream_init(&flow->to_board, board->key, hello.cipher, hello.random, random, DIRECTION_TO_BOARD);
-        record_stream_init(&flow->to_host, board->key, hello.cipher, hello.random, random, DIRECTION_TO_HOST);
+        const uint8_t *psk = board->settings.key;
+        record_stream_init(&flow->to_board, psk, hello.cipher, hello.random, random, DIRECTION_TO_BOARD);
+        record_stream_init(&flow->to_host, psk, hello.cipher, hello.random, random, DIRECTION_TO_HOST);
         flow->cipher = hello.cipher;
     }
     struct welcome welcome = {.cipher = hello.cipher, .clock = board->clock, .random = random,
@@ -62,7 +65,7 @@ static void serve_request(struct flow *flow, const struct frame *frame)
     struct request request;
     uint32_t detail = 0;
     uint8_t reason = message_get_request(frame, &request);
-    if (!reason && !flow->cipher && schedule.board->settings & SETTING_AES_ONLY)
+    if (!reason && !flow->cipher && schedule.board->settings.flags & SETTING_AES_ONLY)
         reason = REASON_CLEARTEXT;
     if (!reason && is_repeat(flow, &request)) {
         if (request.serial == flow->serial)
@@ -78,7 +81,7 @@ static void serve_request(struct flow *flow, const struct frame *frame)
 static bool serve_frame(struct flow *flow, const uint8_t *data, size_t length, size_t *used)
 {
     struct frame frame;
-    if (!frame_scan(data, length, schedule.board->settings & SETTING_PAPER_CRC, &frame, used))
+    if (!transport_scan(data, length, &frame, used))
         return false;
     /* Other kinds get no answer, or two boards could refuse each other for ever. */
     if (frame.kind == KIND_HELLO)
@@ -141,5 +144,5 @@ uint32_t session_work_ns(const struct flow *flow)
     size_t bytes = flow->input_bytes;
     if (flow->cipher)
         return WORK_FRAMES_NS(bytes) + 2 * WORK_RECORD_NS(bytes);
-    return WORK_FRAMES_NS(bytes) + (flow->tcp && schedule.board->settings & SETTING_KEY ? WORK_HANDSHAKE_NS : 0);
+    return WORK_FRAMES_NS(bytes) + (flow->tcp && schedule.board->settings.flags & SETTING_KEY ? WORK_HANDSHAKE_NS : 0);
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "counters.h"
 #include "lwip/priv/tcp_priv.h"
 #include "lwip/udp.h"
 #include "schedule.h"
@@ -93,6 +94,13 @@ void transport_send(struct flow *flow, const uint8_t *data, size_t length)
         transport_write(flow, data, length);
 }
 
+bool transport_scan(const uint8_t *data, size_t length, struct frame *frame, size_t *used)
+{
+    bool found = frame_scan(data, length, schedule.board->settings.flags & SETTING_PAPER_CRC, frame, used);
+    counters[COUNTER_JUNK_BYTES] += *used - (found ? frame_bytes(frame) : 0);
+    return found;
+}
+
 void transport_consume(struct flow *flow, size_t length)
 {
     flow->input_bytes -= length;
@@ -161,8 +169,10 @@ static err_t on_tcp_accept(void *argument, struct tcp_pcb *tcp, err_t error)
     if (error != ERR_OK)
         return error;
     struct flow *flow = open_or_evict((struct peer){tcp->remote_ip.addr, tcp->remote_port, IP_PROTO_TCP});
-    if (!flow)
+    if (!flow) {
+        counters[COUNTER_REFUSALS]++;
         return ERR_MEM; /* lwIP resets the connection. */
+    }
     flow->tcp = tcp;
     tcp_arg(tcp, flow);
     tcp_recv(tcp, on_tcp_data);
@@ -195,15 +205,21 @@ static void on_datagram(void *argument, struct udp_pcb *pcb, struct pbuf *packet
     struct frame frame;
     struct part part = {.data = packet->payload};
     /* Junk must not take a flow, so the datagram is checked here. net_deliver() gave it one buffer. */
-    bool valid = frame_scan(part.data, packet->len, schedule.board->settings & SETTING_PAPER_CRC, &frame, &part.total);
-    part.length = part.total;
+    bool valid = transport_scan(part.data, packet->len, &frame, &part.total);
+    counters[COUNTER_JUNK_BYTES] += packet->len - part.total;
+    if (valid) {
+        part.data += part.total - frame_bytes(&frame);
+        part.length = part.total = frame_bytes(&frame);
+    }
     if (valid && (frame.kind != KIND_PART || !message_get_part(&frame, &part))) {
         struct flow *flow = flow_find(peer);
         uint8_t out[FRAME_BYTES(ROW_ID_BYTES + 5)];
-        if (flow || (flow = open_or_evict(peer)))
+        if (flow || (flow = open_or_evict(peer))) {
             assemble(flow, &part);
-        else if (frame.kind != KIND_REFUSAL)
+        } else if (frame.kind != KIND_REFUSAL) {
+            counters[COUNTER_REFUSALS]++;
             send_datagram(peer, out, message_put_refusal(out, message_no_row, REASON_BUSY, 0));
+        }
     }
     pbuf_free(packet);
 }

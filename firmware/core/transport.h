@@ -12,6 +12,9 @@ void transport_send(struct flow *flow, const uint8_t *data, size_t length);
 /* The same for bytes that are ready for the wire. */
 void transport_write(struct flow *flow, const uint8_t *data, size_t length);
 
+/* frame_scan() by the board's settings. It counts the bytes that it passes over as junk. */
+bool transport_scan(const uint8_t *data, size_t length, struct frame *frame, size_t *used);
+
 /* Drops the first `length` bytes of the input. */
 void transport_consume(struct flow *flow, size_t length);
 

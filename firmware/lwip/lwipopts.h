@@ -8,11 +8,19 @@
 #define SYS_LIGHTWEIGHT_PROT 0
 #define LWIP_NETCONN 0
 #define LWIP_SOCKET 0
-#define LWIP_STATS 0
 #define LWIP_ACD 0
 #define LWIP_SINGLE_NETIF 1
 #define IP_REASSEMBLY 0
 #define IP_FRAG 0
+
+/* Of the statistics, only the pools' are kept. */
+#define LINK_STATS 0
+#define ETHARP_STATS 0
+#define IP_STATS 0
+#define ICMP_STATS 0
+#define UDP_STATS 0
+#define TCP_STATS 0
+#define MEM_STATS 0
 
 #define MEM_ALIGNMENT 8
 #define MEM_USE_POOLS 1

@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from ksreplay.machine import doctor, prepare
     from ksreplay.result import Run
     from ksreplay.run import send
+    from ksreplay.serial.control import board_info
     from ksreplay.sweeps import sweep
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
+    "board_info": "serial.control",
     "emulate": "emulator",
     "sweep": "sweeps",
     "doctor": "machine",
@@ -22,7 +24,7 @@ _HOMES = {
     "send": "run",
 }
 
-__all__ = ["KsError", "Run", "doctor", "emulate", "prepare", "send", "sweep"]
+__all__ = ["KsError", "Run", "board_info", "doctor", "emulate", "prepare", "send", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

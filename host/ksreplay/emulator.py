@@ -26,6 +26,7 @@ async def emulate(
     key: File | None = None,
     aes_only: bool = False,
     paper_crc: bool = False,
+    serial_port: int | None = None,
 ) -> AsyncIterator[Qemu]:
     """Yields a board that is ready: TCP at its `host` and `port`, and UDP on the next port."""
     try:
@@ -44,6 +45,7 @@ async def emulate(
         await asyncio.to_thread(firmware.image),
         listen=listen,
         port=port,
+        serial_port=serial_port,
         capture=None if pcap is None else Path(pcap),
         psk=None if key is None else read_key(Path(key)),
         settings=Setting.AES_ONLY * aes_only | Setting.PAPER_CRC * paper_crc,

@@ -31,6 +31,7 @@ ROW_ID_BYTES = 14
 MAX_KEYS = 256
 MAX_KEY_BYTES = 4
 MAX_SUBJECT_BYTES = 255
+NAME_BYTES = 16
 MAX_INTERVAL_US = 600_000_000
 MAX_LINK_DELAY_US = 60_000_000
 
@@ -48,6 +49,9 @@ CONSOLE_READY = "ksreplay ready"
 CONSOLE_PANIC = "ksreplay panic: "
 BOOT_BLOCK_ADDRESS = 0x01F00000
 BOOT_BLOCK_MAGIC = 0x4B534231
+
+SERIAL_VERSION = 1
+SERIAL_BAUD = 115200
 
 
 class Kind(IntEnum):
@@ -97,6 +101,8 @@ class Setting(IntEnum):
     KEY = 2
     PAPER_CRC = 4
     AES_ONLY = 8
+    DHCP = 16
+    STATIC = 32
 
 
 class Reason(IntEnum):
@@ -114,9 +120,73 @@ class Reason(IntEnum):
     CLEARTEXT = 10
 
 
+class Wiring(IntEnum):
+    """Bits of the boot block: what QEMU's board is connected to."""
+
+    SERIAL = 1
+
+
+class Serial(IntEnum):
+    """The message that a frame on the serial line carries. All after the first are the host's commands."""
+
+    ANSWER = 32
+    INFO = 33
+
+
+class Status(IntEnum):
+    """How a command on the serial line went."""
+
+    OK = 0
+    UNKNOWN = 1
+
+
+class Mode(IntEnum):
+    """The program that a board runs."""
+
+    APPLICATION = 1
+    BOOTLOADER = 2
+
+
+class Pool(IntEnum):
+    """The order of the pools in INFO."""
+
+    FLOWS = 0
+    ROWS = 1
+    KEYS = 2
+    SMALL_BUFFERS = 3
+    LARGE_BUFFERS = 4
+    TCP_PCBS = 5
+    TCP_SEGMENTS = 6
+    EVENTS = 7
+    BOOKINGS = 8
+
+
+class Counter(IntEnum):
+    """The order of the counters in INFO."""
+
+    ROWS_SERVED = 0
+    REFUSALS = 1
+    JUNK_BYTES = 2
+    SERIAL_JUNK_BYTES = 3
+
+
 def scalars() -> dict[str, int | str]:
     """Every constant above by name, with enum members as KIND_HELLO and so on."""
     named: dict[str, int | str] = {name: value for name, value in globals().items() if name.isupper()}
-    for enum in (Kind, Cipher, Direction, Clock, Flag, Setting, Reason):
+    for enum in (
+        Kind,
+        Cipher,
+        Direction,
+        Clock,
+        Flag,
+        Setting,
+        Reason,
+        Wiring,
+        Serial,
+        Status,
+        Mode,
+        Pool,
+        Counter,
+    ):
         named |= {f"{enum.__name__.upper()}_{member.name}": member.value for member in enum}
     return named

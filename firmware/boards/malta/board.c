@@ -10,9 +10,6 @@
 #define PIC_COMMAND 0x20
 #define PIC_DATA 0x21
 #define PIC_LEVEL_TRIGGERED 0x4D0
-#define UART_DATA 0x3F8
-#define UART_STATUS 0x3FD
-#define UART_EMPTY 0x20
 /* On the real clock a send lasts until the host's kernel has taken the packet. */
 #define REAL_SEND_NS 125000
 
@@ -22,6 +19,7 @@ struct boot_block {
     uint8_t clock, settings;
     uint8_t seed[SEED_BYTES], key[PSK_BYTES];
     uint8_t address[4], netmask[4], gateway[4];
+    uint8_t wiring;
 };
 
 void pci_config_write(unsigned slot, unsigned offset, uint32_t value)
@@ -30,7 +28,7 @@ void pci_config_write(unsigned slot, unsigned offset, uint32_t value)
     GT_PCI0_CFGDATA = value;
 }
 
-/* The card's line is level-triggered and the only one unmasked, so the i8259 never needs an acknowledge. */
+/* Only the card's and the UART's lines are unmasked, and both as levels, so the i8259 never needs an acknowledge. */
 static void route_interrupt(void)
 {
     pci_config_write(PIIX4_SLOT, PIIX4_PIRQ_ROUTES, 0x01010101u * PCNET_IRQ);
@@ -38,28 +36,31 @@ static void route_interrupt(void)
     port_write(PIC_DATA, 0x00);
     port_write(PIC_DATA, 0x04);
     port_write(PIC_DATA, 0x01);
-    port_write(PIC_DATA, ~(1u << PCNET_IRQ));
-    port_write(PIC_LEVEL_TRIGGERED, 1u << PCNET_IRQ);
+    port_write(PIC_DATA, ~(1u << PCNET_IRQ | 1u << SERIAL_IRQ));
+    port_write(PIC_LEVEL_TRIGGERED, 1u << PCNET_IRQ | 1u << SERIAL_IRQ);
 }
 
 const struct board_info *board_init(void)
 {
     /* The addresses are those of QEMU's user network. */
     static struct board_info info = {
-        .clock = CLOCK_REAL_SLIRP, .address = {10, 0, 2, 15}, .netmask = {255, 255, 255, 0}, .gateway = {10, 0, 2, 2}};
+        .clock = CLOCK_REAL_SLIRP, .settings = {0, {10, 0, 2, 15}, {255, 255, 255, 0}, {10, 0, 2, 2}, {0}}};
     struct boot_block *boot = (struct boot_block *)(0x80000000u + BOOT_BLOCK_ADDRESS);
     if (boot->magic == BOOT_BLOCK_MAGIC) {
         info.clock = boot->clock;
-        info.settings = boot->settings;
+        info.settings.flags = boot->settings;
+        info.has_serial = boot->wiring & WIRING_SERIAL;
         memcpy(info.seed, boot->seed, SEED_BYTES);
-        memcpy(info.key, boot->key, PSK_BYTES);
-        memcpy(info.address, boot->address, sizeof info.address);
-        memcpy(info.netmask, boot->netmask, sizeof info.netmask);
-        memcpy(info.gateway, boot->gateway, sizeof info.gateway);
+        memcpy(info.settings.key, boot->key, PSK_BYTES);
+        memcpy(info.settings.address, boot->address, 4);
+        memcpy(info.settings.netmask, boot->netmask, 4);
+        memcpy(info.settings.gateway, boot->gateway, 4);
     }
     info.send_ns = info.clock == CLOCK_VIRTUAL ? 0 : REAL_SEND_NS;
     info.tick_ps = clock_init(info.clock == CLOCK_VIRTUAL);
     route_interrupt();
+    if (info.has_serial)
+        uart_init();
     pcnet_init(info.mac);
     return &info;
 }
@@ -74,15 +75,6 @@ void board_sleep_until(uint64_t deadline_ns)
     if (!pcnet_has_frame())
         cpu_wait_for_interrupt();
     clock_clear_alarm();
-}
-
-void board_console_write(const char *text)
-{
-    for (; *text; text++) {
-        while (!(port_read(UART_STATUS) & UART_EMPTY))
-            ;
-        port_write(UART_DATA, (uint8_t)*text);
-    }
 }
 
 void board_halt(void)

@@ -9,6 +9,7 @@
 /* Where the host puts the network card, and the i8259 line that we route it to. */
 #define PCNET_SLOT 11
 #define PCNET_IRQ 5
+#define SERIAL_IRQ 3
 
 #define CP0_COUNT "$9"
 #define CP0_COMPARE "$11"
@@ -28,6 +29,8 @@ uint64_t clock_spin_until(uint64_t deadline_ns);
 /* Readies the clock for a WAIT that ends by the deadline. False if it cannot wake one. */
 bool clock_set_alarm(uint64_t deadline_ns);
 void clock_clear_alarm(void);
+
+void uart_init(void);
 
 void pcnet_init(uint8_t *mac);
 /* The card's interrupt is on from here to the next send. */

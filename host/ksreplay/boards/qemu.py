@@ -17,7 +17,7 @@ from ksreplay.programs import QEMU
 
 LOOPBACK = "127.0.0.1"
 _SLIRP_BOARD, _SLIRP_HOST = IPv4Interface("10.0.2.15/24"), IPv4Interface("10.0.2.2/24")
-_BOOT_BLOCK = struct.Struct(f"<IBB{c.SEED_BYTES}s{c.PSK_BYTES}s4s4s4s")
+_BOOT_BLOCK = struct.Struct(f"<IBB{c.SEED_BYTES}s{c.PSK_BYTES}s4s4s4sB")
 _PORT_TRIES = 5
 _PORT_TAKEN = "Could not set up host forwarding rule"
 _CAPTURE_FAILED = "network dump write error"
@@ -38,6 +38,8 @@ class Machine:
     settings: int = 0
     core: int | None = None
     """The core that all of QEMU keeps to."""
+    serial_port: int | None = None
+    """Where on 127.0.0.1 the board's serial line listens; 0 for any port."""
 
     def boot_block(self) -> bytes:
         clock = c.Clock.VIRTUAL if self.virtual else c.Clock.REAL if self.tap else c.Clock.REAL_SLIRP
@@ -45,9 +47,10 @@ class Machine:
         board, host = (self.tap.board, self.tap.host) if self.tap else (_SLIRP_BOARD, _SLIRP_HOST)
         secrets = os.urandom(c.SEED_BYTES), self.psk or b""
         addresses = board.ip.packed, board.netmask.packed, host.ip.packed
-        return _BOOT_BLOCK.pack(c.BOOT_BLOCK_MAGIC, clock, settings, *secrets, *addresses)
+        wiring = c.Wiring.SERIAL * (self.serial_port is not None)
+        return _BOOT_BLOCK.pack(c.BOOT_BLOCK_MAGIC, clock, settings, *secrets, *addresses, wiring)
 
-    def command(self, boot_block: int) -> list[str]:
+    def command(self, boot_block: int, serial: int | None = None) -> list[str]:
         if self.tap:
             network = f"tap,id=net,fd={self.tap.descriptor}"
         else:
@@ -72,6 +75,9 @@ class Machine:
             *("-device", f"loader,file=/proc/self/fd/{boot_block},addr={c.BOOT_BLOCK_ADDRESS},force-raw=on"),
             *("-netdev", network, "-device", "pcnet,netdev=net,addr=0b,romfile="),
         ]
+        if serial is not None:
+            line = f"socket,id=line,fd={serial},server=on,wait=off,nodelay=on"
+            command += ["-chardev", line, "-serial", "chardev:line"]
         if self.virtual:
             command += ["-icount", "shift=2,sleep=off"]
         if self.capture:
@@ -91,6 +97,7 @@ class Qemu(Child):
         self.machine = machine
         self.host = str(machine.tap.board.ip) if machine.tap else machine.listen
         self.port = c.TCP_PORT if machine.tap else machine.port
+        self.serial_url: str | None = None
 
     def hear(self, line: str) -> None:
         if line == c.CONSOLE_READY:
@@ -106,10 +113,24 @@ class Qemu(Child):
 
     async def boot(self) -> "Qemu":
         # In memory, so that the seed and the key are on no disk and on no command line.
-        with os.fdopen(os.memfd_create("boot"), "wb", buffering=0) as block:
+        with os.fdopen(os.memfd_create("boot"), "wb", buffering=0) as block, contextlib.ExitStack() as stack:
             block.write(self.machine.boot_block())
             descriptors = [block.fileno(), *([self.machine.tap.descriptor] if self.machine.tap else [])]
-            return await self.start(self.machine.command(block.fileno()), descriptors)
+            serial = None
+            if self.machine.serial_port is not None:
+                listener = stack.enter_context(_serial_listener(self.machine.serial_port))
+                self.serial_url = f"socket://{LOOPBACK}:{listener.getsockname()[1]}"
+                descriptors.append(serial := listener.fileno())
+            return await self.start(self.machine.command(block.fileno(), serial), descriptors)
+
+
+def _serial_listener(port: int) -> socket.socket:
+    try:
+        return socket.create_server((LOOPBACK, port))
+    except (OSError, OverflowError) as error:
+        raise BoardError(
+            f"cannot listen on {LOOPBACK}, port {port}. Choose another --serial-port, or 0 for any."
+        ) from error
 
 
 class _PortTakenError(BoardError):

@@ -35,7 +35,7 @@ class Library(NamedTuple):
         return f"KSREPLAY_{self.name.upper()}"
 
 
-_LWIP_CORE = "def inet_chksum init ip mem memp netif pbuf tcp tcp_in tcp_out udp"
+_LWIP_CORE = "def inet_chksum init ip mem memp netif pbuf stats tcp tcp_in tcp_out udp"
 _LWIP_IPV4 = "etharp icmp ip4 ip4_addr"
 LWIP = Library(
     "lwip",

@@ -21,6 +21,11 @@ from ksreplay.cli.board_options import tap_options
 @click.option("--key", metavar="FILE", help="The pre-shared key. Without one the board refuses AES.")
 @click.option("--aes-only", is_flag=True, help="Refuse requests in clear.")
 @click.option("--paper-crc", is_flag=True, help="Accept the constant CRC that the paper's client sends.")
+@click.option(
+    "--serial-port",
+    type=click.IntRange(0, 65535),
+    help="Offer the serial line on this port of 127.0.0.1. 0 picks.",
+)
 def command(**options: Any) -> None:
     """Run a board on the real clock until Ctrl-C. One line names its ports once it is ready."""
     import asyncio
@@ -30,7 +35,8 @@ def command(**options: Any) -> None:
 
     async def serve() -> None:
         async with ksreplay.emulate(**options) as board:
-            click.echo(f"ready: tcp {board.host}:{board.port} udp {board.host}:{board.port + 1}")
+            serial = f" serial {board.serial_url}" if board.serial_url else ""
+            click.echo(f"ready: tcp {board.host}:{board.port} udp {board.host}:{board.port + 1}{serial}")
             with contextlib.suppress(asyncio.CancelledError):
                 raise await asyncio.shield(board.failure)
 

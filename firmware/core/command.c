@@ -1,0 +1,40 @@
+#include "command.h"
+
+#include "bytes.h"
+
+bool command_get(const struct frame *frame, struct command *command)
+{
+    if (frame->kind <= SERIAL_ANSWER || frame->kind == KIND_PAPER || frame->length < TAG_BYTES)
+        return false;
+    *command = (struct command){frame->kind, get_u32(frame->body), frame->body + TAG_BYTES, frame->length - TAG_BYTES};
+    return true;
+}
+
+uint8_t *command_put_status(uint8_t *at, const struct command *command, uint8_t status)
+{
+    return put_u8(put_u32(at, command->tag), status);
+}
+
+/* All of the settings but the key, which never leaves the board. */
+static uint8_t *put_view(uint8_t *at, const struct settings *settings)
+{
+    at = put_bytes(put_u8(at, settings->flags), settings->address, 4);
+    return put_bytes(put_bytes(at, settings->netmask, 4), settings->gateway, 4);
+}
+
+uint8_t *command_put_info(uint8_t *at, const struct info *info)
+{
+    const struct activity *activity = info->activity;
+    at = put_u8(put_u8(at, SERIAL_VERSION), activity ? MODE_APPLICATION : MODE_BOOTLOADER);
+    at = put_padded(put_padded(at, info->board, NAME_BYTES), info->firmware, NAME_BYTES);
+    at = put_view(put_u32(at, info->image_capacity), &info->stored);
+    if (!activity)
+        return at;
+    at = put_bytes(put_view(at, &activity->settings), activity->mac, sizeof activity->mac);
+    at = put_u8(put_u8(at, POOLS), COUNTERS);
+    for (unsigned pool = 0; pool < POOLS; pool++)
+        at = put_u32(put_u32(at, activity->pools[pool].used), activity->pools[pool].size);
+    for (unsigned counter = 0; counter < COUNTERS; counter++)
+        at = put_u64(at, activity->counters[counter]);
+    return at;
+}

@@ -1,0 +1,47 @@
+/* Bodies of the serial line's frames, as docs/flashing.md specifies them. No I/O. */
+#pragma once
+
+#include "frame.h"
+
+#define POOLS (POOL_BOOKINGS + 1)
+#define COUNTERS (COUNTER_SERIAL_JUNK_BYTES + 1)
+#define TAG_BYTES 4
+#define SETTINGS_VIEW_BYTES 13
+#define INFO_BYTES (6 + 2 * NAME_BYTES + 2 * SETTINGS_VIEW_BYTES + 6 + 2 + 8 * POOLS + 8 * COUNTERS)
+
+struct settings {
+    uint8_t flags; /* SETTING_ bits. */
+    uint8_t address[4], netmask[4], gateway[4];
+    uint8_t key[PSK_BYTES];
+};
+
+struct command {
+    unsigned kind;
+    uint32_t tag;
+    const uint8_t *arguments;
+    size_t length;
+};
+
+/* What only the application can say. */
+struct activity {
+    struct settings settings;
+    uint8_t mac[6];
+    struct pool_use {
+        uint32_t used, size;
+    } pools[POOLS];
+    uint64_t counters[COUNTERS];
+};
+
+struct info {
+    const char *board, *firmware;
+    uint32_t image_capacity;
+    struct settings stored;
+    const struct activity *activity; /* NULL in the bootloader. */
+};
+
+/* False if the frame is no command, and so gets no answer. */
+bool command_get(const struct frame *frame, struct command *command);
+
+/* Begins an answer's body at `at`. Each returns the place after what it wrote. */
+uint8_t *command_put_status(uint8_t *at, const struct command *command, uint8_t status);
+uint8_t *command_put_info(uint8_t *at, const struct info *info);

@@ -1,0 +1,28 @@
+/* Commands and answers on the serial line, for the bootloader and the application. Nothing here waits. */
+#pragma once
+
+#include "board.h"
+#include "command.h"
+
+#define COMMAND_BYTES(arguments) FRAME_BYTES(TAG_BYTES + (arguments))
+#define MAX_ANSWER_BYTES COMMAND_BYTES(1 + INFO_BYTES)
+
+struct serial {
+    uint8_t *input; /* It holds two of the longest command. */
+    size_t capacity, input_bytes, served_bytes;
+    uint64_t junk_bytes;
+    size_t output_bytes, sent_bytes;
+    uint8_t output[MAX_ANSWER_BYTES];
+};
+
+/* Takes one received byte. True if it ends a command, which stays valid until the next call. */
+bool serial_receive(struct serial *serial, uint8_t byte, struct command *command);
+
+/* Where to write an answer's payload, and then the call that queues the answer. */
+uint8_t *serial_payload(struct serial *serial);
+void serial_answer(struct serial *serial, const struct command *command, uint8_t status, uint8_t *payload_end);
+
+static inline bool serial_is_sending(const struct serial *serial) { return serial->sent_bytes < serial->output_bytes; }
+
+/* Offers the line the answer's next byte; false if it had no room. */
+bool serial_send_byte(struct serial *serial);

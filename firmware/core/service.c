@@ -1,0 +1,57 @@
+#include "service.h"
+
+#include "counters.h"
+#include "net.h"
+#include "schedule.h"
+#include "serial.h"
+
+#define LONGEST_COMMAND_BYTES COMMAND_BYTES(1 + SETTINGS_VIEW_BYTES + PSK_BYTES)
+/* A byte that ends a command: the input is searched, and an answer is made. */
+#define STEP_NS WORK_FRAMES_NS(2 * LONGEST_COMMAND_BYTES)
+/* After a byte the line is watched this closely for this long, so that a command arrives in one piece. */
+#define POLL_NS 500000u
+#define ATTENTION_NS 20000000u
+
+static uint8_t input[2 * LONGEST_COMMAND_BYTES];
+static struct serial serial = {.input = input, .capacity = sizeof input};
+static uint64_t attentive_until_ns;
+
+static uint8_t *put_info(uint8_t *at)
+{
+    struct activity activity = {.settings = schedule.board->settings};
+    net_read_addresses(&activity);
+    counters[COUNTER_SERIAL_JUNK_BYTES] = serial.junk_bytes;
+    counters_read(&activity);
+    return command_put_info(at, &(struct info){.board = BOARD_NAME, .firmware = FIRMWARE_ID, .activity = &activity});
+}
+
+static void serve(const struct command *command)
+{
+    uint8_t *payload = serial_payload(&serial);
+    if (command->kind == SERIAL_INFO)
+        serial_answer(&serial, command, STATUS_OK, put_info(payload));
+    else
+        serial_answer(&serial, command, STATUS_UNKNOWN, payload);
+}
+
+bool service_step(uint64_t now_ns, uint64_t room_ns)
+{
+    if (!schedule.board->has_serial)
+        return false;
+    /* One byte a step, because an emulated UART can take as long over a byte as the network over a frame. */
+    if (serial_is_sending(&serial))
+        return serial_send_byte(&serial);
+    uint8_t byte;
+    if (STEP_NS > room_ns || !board_serial_read(&byte))
+        return false;
+    attentive_until_ns = now_ns + ATTENTION_NS;
+    struct command command;
+    if (serial_receive(&serial, byte, &command))
+        serve(&command);
+    return true;
+}
+
+uint64_t service_due_ns(uint64_t now_ns)
+{
+    return serial_is_sending(&serial) || now_ns < attentive_until_ns ? now_ns + POLL_NS : NEVER;
+}

@@ -1,0 +1,75 @@
+"""A pyserial port for asyncio, whose failures name their cause."""
+
+import asyncio
+import contextlib
+import errno
+from collections.abc import AsyncIterator, Iterator
+
+import serial
+
+from ksprotocols.constants import SERIAL_BAUD
+from ksreplay.errors import BoardError
+
+# Not every pyserial URL has a descriptor to wait on, so reads poll: quickly at first, then at leisure.
+_FIRST_POLL_S, _LAST_POLL_S = 0.0005, 0.02
+_WRITE_TIMEOUT_S = 5
+
+_ADVICE = {
+    errno.ENOENT: "Check the name; `python -m serial.tools.list_ports` lists this machine's ports.",
+    errno.EACCES: "Join the group that owns it, which is usually dialout.",
+    errno.EAGAIN: "It is busy: close the other program that has it open.",
+    errno.EBUSY: "It is busy: close the other program that has it open.",
+    errno.ECONNREFUSED: "Nothing listens there. Use the serial port that `ksreplay emulate` names.",
+}
+_PORT_FORMS = "--port takes a serial device such as /dev/ttyACM0, or a URL such as socket://127.0.0.1:5555."
+
+
+class Port:
+    def __init__(self, url: str, device: serial.Serial) -> None:
+        self.url, self._device = url, device
+
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise BoardError(
+                f"lost {self.url}: {error}. Check the cable, or that the emulator still runs, and try again."
+            ) from error
+
+    async def write(self, data: bytes) -> None:
+        with self._in_use():
+            await asyncio.to_thread(self._device.write, data)
+
+    async def read(self) -> bytes:
+        """Waits for at least one byte. Cancelling it loses none."""
+        pause_s = _FIRST_POLL_S
+        with self._in_use():
+            while True:
+                await asyncio.sleep(pause_s)
+                if data := self._device.read(4096):
+                    return data
+                pause_s = min(1.5 * pause_s, _LAST_POLL_S)
+
+
+def _open(url: str) -> serial.Serial:
+    try:
+        device = serial.serial_for_url(url, SERIAL_BAUD, timeout=0, exclusive=True, do_not_open=True)
+        if not url.lower().startswith("rfc2217:"):  # It has none, but its socket times out by itself.
+            device.write_timeout = _WRITE_TIMEOUT_S
+        device.open()
+    except (OSError, ValueError, TypeError, KeyError) as error:  # pyserial raises all of these for bad URLs.
+        cause = error.__context__ if isinstance(error.__context__, OSError) else error
+        if isinstance(cause, OSError) and cause.errno in _ADVICE:
+            raise BoardError(f"cannot open {url}: {cause.strerror}. {_ADVICE[cause.errno]}") from error
+        raise BoardError(f"cannot open {url}: {cause}. {_PORT_FORMS}") from error
+    return device
+
+
+@contextlib.asynccontextmanager
+async def opened(url: str) -> AsyncIterator[Port]:
+    device = await asyncio.to_thread(_open, url)
+    try:
+        yield Port(url, device)
+    finally:
+        await asyncio.to_thread(device.close)
