@@ -13,6 +13,8 @@ from ksprotocols.columns import interval_columns
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader import read_table
 
+MAX_SUBJECTS = 10_000
+
 Warn = Callable[[str], None]
 
 
@@ -76,6 +78,11 @@ def _timelines(name: str, table: TimingTable, warn: Warn) -> dict[str, Indices]:
         warn(f"{name}: rows that name no subject are left out: {unlabelled} of {len(table)}.")
     subjects, sessions, reps = table.subjects[order], table.sessions[order], table.reps[order]
     same_subject = subjects[1:] == subjects[:-1]
+    if (count := len(order) - same_subject.sum()) > MAX_SUBJECTS:
+        raise EvaluationError(
+            f"{name} has {count:,} subjects, and the limit is {MAX_SUBJECTS:,}. Check that its "
+            "subject column names people, not rows, or evaluate fewer at once."
+        )
     for place in np.flatnonzero(same_subject & (np.diff(sessions) == 0) & (np.diff(reps) == 0))[:1]:
         raise EvaluationError(
             f"{name}: data rows {order[place] + 1} and {order[place + 1] + 1} are both subject "

@@ -188,6 +188,11 @@ def test_channels_must_share_the_phrase(typists):
         evaluate(typists(), "manhattan", test=typists(text="edcba\r"))
 
 
+def test_too_many_subjects_are_refused(typists):
+    with pytest.raises(EvaluationError, match="10,001 subjects"):
+        evaluate_all([typists(subjects=10_001, sessions=1, reps=1)])
+
+
 def test_too_many_comparisons_are_refused_before_any_fit(typists):
     assert splits.MAX_COMPARISONS < 2300 * 2300 * 20
     with pytest.raises(EvaluationError, match="--impostor-rows"):

@@ -155,6 +155,7 @@ def test_look_alike_subjects_are_noticed(read):
     [
         ("", "is empty"),
         (HEAD, "no rows"),
+        pytest.param("DD.a.b," * 20_000, "line 1 is over the limit", id="long line"),
         (BODY, "holds the headings"),
         (CLEAN.encode("utf-16"), "line 1 is not UTF-8"),
         (CLEAN.replace("NA", "Zoë").encode("cp1252"), "line 4 is not UTF-8"),

@@ -20,12 +20,13 @@ _ROLES = {
     "press": "timepress presstime press pressed keypress keydown down downtime timedown keydowntime",
     "release": "timerelease releasetime release released keyrelease keyup up uptime timeup keyuptime",
     "time": "time timestamp",
-    "event": "event eventtype action type direction",
+    "event": "event eventtype action type state direction",
     "key": "keyname key char character letter",
     "code": "keycode code",
 }
 _KINDS = {"dd": "DD", "pp": "DD", "interval": "DD", "ud": "UD", "rp": "UD", "h": "H", "hold": "H"}
 _TIMING = re.compile(rf"({'|'.join(_KINDS)})(?:([._\s-])\s*(.+)|(\d+))", re.IGNORECASE | re.ASCII)
+_LONGEST_HEADING = 100
 _BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")
 _SUFFIXED = re.compile(r"(.+?)[_\s]+([^_\s]+)")
 
@@ -104,6 +105,8 @@ def read_headings(cells: Sequence[str]) -> Layout:
     layout = Layout([cell.strip() for cell in cells])
     plain: dict[str, int] = {}
     for index, heading in enumerate(layout.headings):
+        if len(heading) > _LONGEST_HEADING:
+            continue
         name, unit = _without_unit(heading)
         if unit:
             layout.units[index] = unit

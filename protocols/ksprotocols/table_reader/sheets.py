@@ -18,6 +18,8 @@ from ksprotocols.table_writer import quoted
 
 MAX_BYTES = 256 * 2**20
 HEADING_SEARCH_LINES = 100
+MAX_LINE_CHARACTERS = 100_000
+_HINT = re.compile(r"dd|pp|ud|rp|interval|press|down|time", re.IGNORECASE)  # Spares the rows of numbers.
 _SEPARATORS = ",;\t| "
 _NO_HEADINGS = (
     f"none of its first {HEADING_SEARCH_LINES} lines holds the headings of a timing table. Name "
@@ -68,7 +70,7 @@ def _best(candidates: Iterable[tuple[Any, list[str]]]) -> tuple[Any, Layout] | N
 
 def _split(lines: Iterable[str], separator: str, first_line: int) -> Iterator[Row]:
     if separator == " ":  # Columns lined up with spaces, as in CMU's text file.
-        lines = (line.strip().replace("\t", " ") for line in lines)
+        lines = (" ".join(line.split()) for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = first_line
     try:
@@ -83,14 +85,18 @@ def _split(lines: Iterable[str], separator: str, first_line: int) -> Iterator[Ro
 
 def _splittings(head: list[str]) -> Iterator[tuple[tuple[int, str], list[str]]]:
     for number, line in enumerate(head, 1):
-        if re.search(r"(?i)dd|pp|ud|rp|interval|press|down|time", line):  # Spares the rows of numbers.
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise TableError(
+                f"line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters. Use fewer keys."
+            )
+        if _HINT.search(line):
             for separator in _SEPARATORS:
                 try:
                     yield from (
                         ((number, separator), cells) for _, cells in _split([line], separator, number)
                     )
                 except TableError:
-                    continue  # With the wrong separator, a long line is one over-long cell.
+                    continue  # Quotes make sense with the right separator only.
 
 
 def _text_sheet(data: bytes) -> Sheet:

@@ -52,6 +52,8 @@ def _guess_unit(typical: float, sheet: Sheet, warn: Callable[[str], None]) -> st
 
 def _warn_of_mixed_units(table: TimingTable, warn: Callable[[str], None]) -> None:
     """Works on the file's own numbers: one part must look like milliseconds, and another like seconds."""
+    if not any((times > _CLEARLY_MS[0]).any() for times in (table.dd_s, table.hold_s) if times is not None):
+        return
     order = np.argsort(table.subjects, kind="stable")
     names, starts = np.unique(table.subjects[order], return_index=True)
     subjects = zip(names, np.split(table.dd_s[order], starts[1:]), strict=True)
