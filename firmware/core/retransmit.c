@@ -5,12 +5,6 @@
 #include "transport.h"
 
 #define MARGIN_NS 200000000u
-#define MAX_DOUBLINGS 6
-
-static uint64_t backed_off_ns(const struct flow *flow)
-{
-    return flow->retransmit.timeout_ns << LWIP_MIN(flow->tcp->nrtx, MAX_DOUBLINGS);
-}
 
 /* The event is never more than one timeout away, so it cannot lie beyond a due time that is set later. */
 static void queue_event(struct retransmit *timer)
@@ -31,7 +25,9 @@ static void expire(struct event *event)
         flow->tcp->ssthresh = 2 * flow->tcp->mss; /* RFC 5681, equation 4, for a flight of keys. */
         flow->tcp->cwnd = flow->tcp->mss;
         tcp_rexmit_rto(flow->tcp);
-        timer->due_ns = event->at_ns + backed_off_ns(flow);
+        timer->due_ns = event->at_ns + (timer->timeout_ns << ++timer->expiries);
+        /* lwIP gives up on the peer at TCP_MAXRTX, which the link's own drops must not bring about. */
+        flow->tcp->nrtx = timer->expiries > MAX_LINK_DROPS ? TCP_MAXRTX : 0;
     }
     queue_event(timer);
 }
@@ -40,6 +36,7 @@ static void restart(struct flow *flow)
 {
     struct retransmit *timer = &flow->retransmit;
     flow->tcp->rto = INT16_MAX; /* lwIP sets it anew with each ACK that it timed. */
+    timer->expiries = 0;
     timer->due_ns = schedule.stack_now_ns + timer->timeout_ns;
     if (!timer->is_queued)
         queue_event(timer);

@@ -10,6 +10,7 @@
 struct retransmit {
     uint64_t timeout_ns; /* 0 while lwIP's timer is in charge. */
     uint64_t due_ns;
+    unsigned expiries; /* Since new data was acknowledged. */
     bool is_queued;
     struct event event;
 };

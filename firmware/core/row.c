@@ -41,7 +41,8 @@ static uint8_t check(const struct request *request, uint32_t *detail)
     }
     *detail = 0;
     for (unsigned position = 0; position < request->keys; position++)
-        if (request_draw(request, position).delay_us > MAX_LINK_DELAY_US)
+        if (request_draw(request, position).delay_us > MAX_LINK_DELAY_US ||
+            request_draw(request, position).drops > MAX_LINK_DROPS)
             return REASON_MALFORMED;
     if (request->ack_delay_us > MAX_LINK_DELAY_US)
         return REASON_MALFORMED;

@@ -37,6 +37,7 @@
 #define TCP_WND (4 * TCP_MSS)
 #define TCP_SND_BUF (10 * TCP_MSS)
 #define TCP_SND_QUEUELEN 272 /* More than the longest row's keys: lwIP overrides Nagle when the queue is full. */
+#define TCP_MAXRTX 5 /* A peer that vanishes in a row holds its flow for a minute or so, not for half an hour. */
 #define TCP_OVERSIZE 0
 #define TCP_QUEUE_OOSEQ 0
 /* Announce each change of window by itself: slirp delays its ACK of data that comes with one. */

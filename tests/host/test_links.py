@@ -189,6 +189,11 @@ def test_tcp_sends_a_lost_key_again_200_ms_after_its_ack_was_due(link, tmp_path)
     assert run.table.dd_s == pytest.approx(30 + np.diff(0.28 * (2**drops - 1)), abs=1e-4)
 
 
+def test_tcp_gets_through_the_worst_loss(link, tmp_path):
+    run = send(proto="tcp", link=link("loss_percent = 100"), rows=20, out=tmp_path / "run")
+    assert (run.fidelity.rows, run.fidelity.lost) == (20, 0)
+
+
 def test_a_row_that_is_lost_whole_stays_as_an_empty_row(link, tmp_path):
     run = send(proto="udp", link=link("loss_percent = 100"), rows=20, out=tmp_path / "run")
     assert (run.fidelity.rows, run.fidelity.lost) == (20, 200)

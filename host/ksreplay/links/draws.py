@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ksprotocols.constants import MAX_LINK_DELAY_US
+from ksprotocols.constants import MAX_LINK_DELAY_US, MAX_LINK_DROPS
 from ksprotocols.table import TimingTable
 from ksreplay.errors import OptionError
 from ksreplay.links.jitter import DISTRIBUTIONS, Floats
@@ -20,8 +20,6 @@ from ksreplay.transports import Transport
 
 Ints = NDArray[np.int64]
 
-MAX_DROPS = 6
-"""Of one key over TCP, so that every row ends."""
 _FRAME_MS = 0.01  # Keys that queue up leave this far apart, about one short frame at 100 Mbit/s.
 
 
@@ -145,7 +143,7 @@ def draw(link: Link, table: TimingTable, seed: int, transport: Transport) -> Dra
     delay_ms += link.reorder_ms * (dice.uniform("reorder") < np.asarray(met.reorder_percent) / 100)
 
     # A retransmission meets the link's mean rate of loss.
-    again = dice.uniform("retransmission")[..., None] < loss_rate[..., None] ** np.arange(1, MAX_DROPS)
+    again = dice.uniform("retransmission")[..., None] < loss_rate[..., None] ** np.arange(1, MAX_LINK_DROPS)
     drops = lost * (1 + again.sum(axis=2) * transport.tcp)
     ack_delay_us, delay_us = (
         np.rint(1000 * ms).astype(np.int64) for ms in (link.ack_delay_ms + mean_ms[:, 0], delay_ms)
