@@ -1,0 +1,41 @@
+import contextlib
+import re
+import subprocess
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def capture_rights():
+    try:
+        subprocess.run(["dumpcap", "-i", "lo", "-L"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("dumpcap may not capture on loopback as this user")
+
+
+@pytest.fixture(scope="session")
+def own_network():
+    """The words that run a command in a network namespace of its own, as its root."""
+    words = ["unshare", "--map-root-user", "--net"]
+    if subprocess.run([*words, "true"], capture_output=True).returncode:
+        pytest.skip("this user may not make a network namespace")
+    return words
+
+
+@pytest.fixture(scope="session")
+def emulate(program):
+    """Runs `ksreplay emulate`, and gives its TCP port."""
+
+    @contextlib.contextmanager
+    def run(*options, port=0):
+        command = [program, "emulate", "--port", *map(str, (port, *options))]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                tcp, udp = map(int, re.findall(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[:2])
+                assert udp == tcp + 1
+                yield tcp
+            finally:
+                process.terminate()
+        assert process.returncode == 0
+
+    return run

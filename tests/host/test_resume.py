@@ -1,0 +1,208 @@
+"""Long runs: kills, resets, full disks and sweeps."""
+
+import asyncio
+import contextlib
+import csv
+import socket
+import subprocess
+import threading
+
+import numpy as np
+import pytest
+
+import ksreplay as api
+from boards import PATIENCE_S, qemus_of, table_of, wait_until
+from ksprotocols.table_writer import write_table
+
+RANDOM = np.random.default_rng(5)
+LONG = table_of(RANDOM.uniform(0.05, 0.5, (6000, 10)).round(4))
+QUICK = table_of(RANDOM.uniform(0.002, 0.02, (40, 10)).round(4))
+
+
+def attempts_in(folder):
+    path = folder / "attempts.csv"
+    return path.read_text().count("\n") - 1 if path.exists() else 0
+
+
+@pytest.fixture
+def stored(tmp_path):
+    def store(table):
+        write_table(table, tmp_path / "in.csv")
+        return tmp_path / "in.csv"
+
+    return store
+
+
+def check_every_row_once(folder, source):
+    run = api.Run.open(folder)
+    assert (run.status, run.table.reps.tolist(), run.fidelity.lost) == ("complete", source.reps.tolist(), 0)
+    return run
+
+
+@pytest.mark.parametrize("proto", ["udp", "tcp-aes128"])
+def test_resume_after_kills(program, ksreplay, stored, proto, tmp_path):
+    out = tmp_path / "run"
+    options = ["send", stored(LONG), "--proto", proto, "--out", out, "--resume"]
+    for rows in (500, 1500):
+        with subprocess.Popen([program, *options]) as process:
+            wait_until(lambda rows=rows: attempts_in(out) > rows)
+            process.kill()
+        wait_until(lambda: not qemus_of(out))
+    # As a power cut leaves them: the journal cut in a line, and a capture without its last rows.
+    for name, lost_bytes in (("attempts.csv", 5), ("capture-0.pcap", 20_001)):
+        (out / name).write_bytes((out / name).read_bytes()[:-lost_bytes])
+    ksreplay(*options)
+    run = check_every_row_once(out, LONG)
+    assert np.abs(run.table.dd_s - LONG.dd_s).max() <= 2e-6
+    assert attempts_in(out) < len(LONG) + 200
+    ksreplay("convert", out, "-o", tmp_path / "again.csv")
+    assert (tmp_path / "again.csv").read_bytes() == (out / "timings.csv").read_bytes()
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    ksreplay(*options)
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "change", [["--seed", 1], ["--link", "4g"], ["--rows", 4], ["--text", "other"], ["--proto", "tcp"]]
+)
+def test_only_the_same_experiment_resumes(ksreplay, change, tmp_path):
+    asyncio.run(api.send(proto="udp", rows=3, out=tmp_path))
+    done = ksreplay("send", "--proto", "udp", "--rows", 3, *change, "--out", tmp_path, "--resume", status=1)
+    assert "cannot resume" in done.stderr
+
+
+def test_a_running_run_cannot_be_resumed(tmp_path):
+    async def both():
+        first = asyncio.create_task(api.send(LONG, proto="udp", out=tmp_path, warn=print))
+        while not attempts_in(tmp_path):
+            await asyncio.sleep(0.01)
+        with pytest.raises(api.KsError, match="still writing"):
+            await api.send(LONG, proto="udp", out=tmp_path, resume=True)
+        first.cancel()
+        await asyncio.wait([first])
+
+    asyncio.run(both())
+    assert api.Run.open(tmp_path).status == "interrupted"
+
+
+@pytest.mark.parametrize("proto", ["tcp", "udp"])
+def test_resume_after_the_board_was_reset(
+    program, ksreplay, emulate, capture_rights, stored, proto, tmp_path
+):
+    out = tmp_path / "run"
+    with emulate() as port:
+        options = [
+            "send",
+            stored(QUICK),
+            "--proto",
+            proto,
+            "--board",
+            f"127.0.0.1:{port}",
+            "--late-us",
+            "1e9",
+        ]
+        process = subprocess.Popen([program, *options, "--out", out], stderr=subprocess.PIPE, text=True)
+        wait_until(lambda: attempts_in(out) > 10)
+    assert "--resume" in process.communicate(timeout=PATIENCE_S)[1]
+    assert (process.returncode, api.Run.open(out).status) == (1, "failed")
+    with emulate(port=port):
+        ksreplay(*options, "--out", out, "--resume", "--flows", 8)
+    check_every_row_once(out, QUICK)
+
+
+def relay(listener, port, limit_bytes):
+    """Passes connections on to the board, and cuts each after the board has sent `limit_bytes` on it."""
+
+    def pump(source, sink, left):
+        with contextlib.suppress(OSError):
+            while left > 0 and (data := source.recv(min(left, 4096))):
+                sink.sendall(data)
+                left -= len(data)
+        with contextlib.suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    with contextlib.suppress(OSError):
+        while True:
+            with listener.accept()[0] as host, socket.create_connection(("127.0.0.1", port)) as board:
+                threading.Thread(target=pump, args=[host, board, 10**6], daemon=True).start()
+                pump(board, host, limit_bytes)
+
+
+def test_resume_after_a_dropped_connection(ksreplay, emulate, capture_rights, stored, tmp_path):
+    source = QUICK.take(slice(12))
+    with emulate() as port, socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=relay, args=[listener, port, 1200], daemon=True).start()
+        options = [
+            "send",
+            stored(source),
+            "--proto",
+            "tcp",
+            "--late-us",
+            "1e9",
+            "--out",
+            tmp_path / "run",
+            "--resume",
+        ]
+        options += ["--board", f"127.0.0.1:{listener.getsockname()[1]}"]
+        assert "closed the connection" in ksreplay(*options, status=1).stderr
+        ksreplay(*options)
+    check_every_row_once(tmp_path / "run", source)
+
+
+def test_a_full_disk_is_named_and_the_run_resumes(program, own_network, stored, tmp_path):
+    (tmp_path / "disk").mkdir()
+    script = """
+        ip link set lo up; mount -t tmpfs -o size=1m none disk
+        "$@"; echo "status $?" >&2
+        mount -o remount,size=100m disk; "$@" && cp -r disk/run run"""
+    command = [program, "send", stored(LONG), "--proto", "udp", "--out", "disk/run", "--resume"]
+    done = subprocess.run(
+        [*own_network, "--mount", "sh", "-c", script, "sh", *command],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert all(words in done.stderr for words in ("disk full", "status 1")), done.stderr
+    assert "Traceback" not in done.stderr
+    check_every_row_once(tmp_path / "run", LONG)
+
+
+def test_a_sweep_runs_every_cell_and_goes_on_where_it_stopped(ksreplay, stored, tmp_path):
+    (tmp_path / "=slow.toml").write_text("delay_ms = 30\njitter_ms = 5")
+    sweep = tmp_path / "sweep.toml"
+    cells = f'dataset = "{stored(QUICK).name}"\nout = "out"\n'
+    cells += 'transports = ["udp", "tcp"]\nlinks = ["lan", "=slow.toml"]'
+    sweep.write_text(cells)
+    ksreplay("sweep", sweep)
+    first = {path: path.stat().st_mtime_ns for path in tmp_path.glob("out/*/*")}
+    sweep.write_text(f"{cells}\nseeds = [0, 1]")
+    ksreplay("sweep", sweep)
+    assert {path: path.stat().st_mtime_ns for path in first} == first
+    rows = list(csv.DictReader((tmp_path / "out" / "sweep.csv").read_text().splitlines()))
+    assert [(row["proto"], row["link"], row["seed"]) for row in rows[2:5]] == [
+        ("udp", "'=slow", "0"),
+        ("udp", "'=slow", "1"),
+        ("tcp", "lan", "0"),
+    ]
+    assert rows[2]["error_p99_us"] != rows[3]["error_p99_us"]
+    assert [check_every_row_once(tmp_path / "out" / row["folder"], QUICK).fidelity.rows for row in rows] == [
+        40
+    ] * 8
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('links = "lan"', "transports is missing"),
+        ('transports = ["udp", "quic"]', "no transport 'quic'"),
+        ('transports = "udp"\nlinks = ["lan", "nowhere"]', "no link"),
+        ('transports = ["tcp", "tcp-nagle"]\nlinks = "slots500"', "twice"),
+        ('transports = "udp"\nseeds = [1, 1]', "List each value once"),
+        ('transports = "udp"\nseed = 1', "Did you mean seeds"),
+    ],
+)
+def test_a_bad_sweep_is_refused_before_any_run(text, message, tmp_path):
+    (tmp_path / "sweep.toml").write_text(text)
+    with pytest.raises(api.KsError, match=f"sweep.toml.*{message}"):
+        asyncio.run(api.sweep(tmp_path / "sweep.toml", out=tmp_path / "out"))
+    assert not (tmp_path / "out").exists()
