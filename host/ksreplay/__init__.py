@@ -8,6 +8,8 @@ from ksprotocols.errors import KsError
 if TYPE_CHECKING:
     from ksreplay.emulator import emulate
     from ksreplay.machine import doctor, prepare
+    from ksreplay.mqtt.messages import Row, Status
+    from ksreplay.mqtt.watching import watch
     from ksreplay.result import Run
     from ksreplay.run import send
     from ksreplay.serial.control import board_info
@@ -22,9 +24,24 @@ _HOMES = {
     "prepare": "machine",
     "Run": "result",
     "send": "run",
+    "watch": "mqtt.watching",
+    "Row": "mqtt.messages",
+    "Status": "mqtt.messages",
 }
 
-__all__ = ["KsError", "Run", "board_info", "doctor", "emulate", "prepare", "send", "sweep"]
+__all__ = [
+    "KsError",
+    "Row",
+    "Run",
+    "Status",
+    "board_info",
+    "doctor",
+    "emulate",
+    "prepare",
+    "send",
+    "sweep",
+    "watch",
+]
 
 
 def __getattr__(name: str) -> Any:

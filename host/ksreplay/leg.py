@@ -1,6 +1,7 @@
 """One leg of a run: from its start or a resume, until every row is done or something stops it."""
 
 import asyncio
+import functools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -53,7 +54,10 @@ class Leg:
             )
         self._late_us = manifest["options"]["late_us"]
         self._journal = Journal(folder / runfolder.JOURNAL)
-        self._done = 0
+        self.done = 0
+        """How many rows have had their last attempt."""
+        self.stored: kscapture.Conversion | None = None
+        """What timings.csv was written from."""
 
     def close(self) -> None:
         self._journal.close()
@@ -74,32 +78,46 @@ class Leg:
             await finishing
             raise
 
+    async def recall(self) -> Run:
+        """In place of `run`, for a run that is complete: sets `done` and `stored`, and writes nothing."""
+        self.done = len(self._plan.table)
+        try:
+            self.stored = await asyncio.to_thread(self._convert)
+        except KsError as error:
+            self._hooks.warn(str(error))
+        if lacking := self.done - len(self.rows_done(self.stored)):
+            self._hooks.warn(f"{lacking:,} rows are no longer in the captures in {self._folder}.")
+        return Run(self._folder, self._manifest)
+
     def _is_final(self, attempt: Attempt) -> bool:
         """Only the board's own lateness decides, never what the network did to the row."""
         return attempt.worst_us <= self._late_us or attempt.tries >= self._options.tries
 
-    def _rows_to_do(self, conversion: kscapture.Conversion | None = None) -> list[int]:
+    def rows_done(self, conversion: kscapture.Conversion | None) -> set[int]:
         """A row is done when the board has finished its last attempt, and a capture holds that attempt."""
         done = {
             row: attempt.number for row, attempt in self._journal.latest().items() if self._is_final(attempt)
         }
-        if done and self._options.capture:
-            conversion = conversion or self._convert()
-            captured = (
-                dict(zip(conversion.rows.tolist(), conversion.attempts.tolist(), strict=True))
-                if conversion
-                else {}
-            )
-            # The paper's frame does not number its attempts.
-            done = {
-                row: number
-                for row, number in done.items()
-                if captured.get(row) == number or (self._plan.transport.paper and row in captured)
-            }
+        if not self._options.capture:
+            return set(done)
+        if conversion is None:
+            return set()
+        captured = zip(conversion.rows.tolist(), conversion.attempts.tolist(), strict=True)
+        # The paper's frame does not number its attempts.
+        return {
+            row
+            for row, number in captured
+            if done.get(row) == number or (self._plan.transport.paper and row in done)
+        }
+
+    def _rows_to_do(self, conversion: kscapture.Conversion | None = None) -> list[int]:
+        if conversion is None and self._journal.attempts:
+            conversion = self._convert()
+        done = self.rows_done(conversion)
         return [row for row in range(len(self._plan.table)) if row not in done]
 
     async def _replay(self, rows: list[int]) -> None:
-        self._done = len(self._plan.table) - len(rows)
+        self.done = len(self._plan.table) - len(rows)
         self._write_manifest("running")
         if not rows:
             return
@@ -133,25 +151,32 @@ class Leg:
     def _on_attempt(self, attempt: Attempt) -> bool:
         self._journal.add(attempt)
         is_final = self._is_final(attempt)
-        self._done += is_final
+        self.done += is_final
         if self._hooks.progress:
-            self._hooks.progress(self._done, len(self._plan.table))
+            self._hooks.progress(self.done, len(self._plan.table))
         return is_final
 
     def _captures(self) -> list[Path]:
         return sorted(self._folder.glob(f"capture-*{self._board.capture_suffix}"))
 
-    def _convert(self) -> kscapture.Conversion | None:
-        """None if nothing was captured."""
+    def converter(self) -> Callable[[], kscapture.Conversion] | None:
+        """The call that converts the captures, fit for another process. None if nothing was captured."""
         captures = [path for path in self._captures() if path.stat().st_size]
         transport = self._plan.transport
+        if not captures:
+            return None
+        if transport.paper:
+            name = f"paper-{'tcp' if transport.tcp else 'udp'}" + (
+                f"-padded{transport.cipher:d}" if transport.cipher else ""
+            )
+            return functools.partial(kscapture.convert, captures, run=name, labels=self._plan.table)
+        return functools.partial(kscapture.convert, captures, key=self._psk, run=self._run_id)
+
+    def _convert(self) -> kscapture.Conversion | None:
+        """None if no row was captured."""
+        convert = self.converter()
         try:
-            if captures and transport.paper:
-                name = f"paper-{'tcp' if transport.tcp else 'udp'}" + (
-                    f"-padded{transport.cipher:d}" if transport.cipher else ""
-                )
-                return kscapture.convert(captures, run=name, labels=self._plan.table)
-            return kscapture.convert(captures, key=self._psk, run=self._run_id) if captures else None
+            return convert() if convert else None
         except kscapture.NoKeystrokesError:
             return None
 
@@ -167,6 +192,7 @@ class Leg:
     def _store(self, conversion: kscapture.Conversion | None, status: str) -> None:
         if conversion:
             write_table(conversion.table, self._folder / runfolder.TIMINGS)
+            self.stored = conversion
         if conversion or not self._options.capture:
             self._manifest["results"] = score(
                 self._plan.table, conversion, self._journal.latest(), self._late_us

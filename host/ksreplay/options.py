@@ -34,6 +34,7 @@ class Options:
     interface: str | None = None
     late_us: float | None = None
     tries: int = 3
+    mqtt: str | None = dataclasses.field(default=None, repr=False)  # It may hold a password.
 
 
 def check(options: Options) -> tuple[transports.Transport, boards.Board]:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import datetime
+import functools
 import importlib.metadata
 import os
 import platform
@@ -10,6 +11,7 @@ import secrets
 import shlex
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +49,7 @@ async def send(
     started_s = time.monotonic()
     options = Options(**settings)
     transport, board = check(options)
+    publishing = _publishing(options.mqtt)
     link = None if options.link is None else profile.load(options.link)
     psk = None if options.key is None else read_key(Path(options.key))
     if options.capture and DUMPCAP in board.programs:
@@ -68,17 +71,29 @@ async def send(
         manifest = _describe(options, source, plan, board)
         if begun and (begun / runfolder.MANIFEST).stat().st_size:  # It is empty until the first leg starts.
             manifest = _resumed(folder, manifest)
-            if manifest["status"] == "complete":
-                return Run(folder, manifest)
+        is_complete = manifest["status"] == "complete"
+        if is_complete and options.mqtt is None:
+            return Run(folder, manifest)
         if transport.encrypts and not isinstance(board, boards.Remote):
             psk = _folder_key(folder, psk)
         if not options.capture:
             manifest["convert_command"] = _convert_command(folder, options, source.name, manifest["run_id"])
-        manifest["legs"].append(await asyncio.to_thread(_describe_leg, options, board))
+        if not is_complete:
+            manifest["legs"].append(await asyncio.to_thread(_describe_leg, options, board))
         with contextlib.closing(
             Leg(plan, board, folder, manifest, options, psk, Hooks(progress, warn, announce))
         ) as leg:
-            return await leg.run(started_s)
+            async with publishing(leg, folder, manifest, plan.table, warn):
+                return await (leg.recall() if is_complete else leg.run(started_s))
+
+
+def _publishing(url: str | None) -> Callable[..., contextlib.AbstractAsyncContextManager[None]]:
+    """Checks the URL at once. Without one, nothing of MQTT is imported."""
+    if url is None:
+        return lambda *_: contextlib.nullcontext()
+    from ksreplay.mqtt import broker, publisher
+
+    return functools.partial(publisher.publishing, broker.parse(url))
 
 
 async def _is_behind_slirp(board: boards.Board, transport: transports.Transport, psk: bytes | None) -> bool:

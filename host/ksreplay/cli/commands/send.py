@@ -7,6 +7,7 @@ import click
 import ksreplay
 from ksreplay.cli.board_options import tap_options
 from ksreplay.cli.console import warn
+from ksreplay.cli.mqtt_options import mqtt_option
 from ksreplay.cli.table_options import table_options
 from ksreplay.transports import DIALECTS, TRANSPORTS
 
@@ -50,6 +51,7 @@ def _announce(advice: str) -> None:
     "--late-us", type=float, help="Replay a row that the board sent later than this.  [default: 100]"
 )
 @click.option("--tries", type=_COUNT, default=3, help="The most times that a row is sent.")
+@mqtt_option
 @table_options
 def command(dataset: str, **options: Any) -> None:
     """Replay a dataset over a transport, and recover its timings from the capture.

@@ -4,6 +4,7 @@ import click
 
 import ksreplay
 from ksreplay.cli.console import warn
+from ksreplay.cli.mqtt_options import mqtt_option
 
 
 @click.command("sweep")
@@ -12,7 +13,8 @@ from ksreplay.cli.console import warn
     "--out", metavar="DIR", help="Where the run folders go.  [default: the file's `out`, or runs/FILE]"
 )
 @click.option("--resume", is_flag=True, expose_value=False, help="A sweep always goes on where it stopped.")
-def command(file: str, out: str | None) -> None:
+@mqtt_option
+def command(file: str, out: str | None, mqtt: str | None) -> None:
     """Run transports × links × seeds, as a TOML file lists them."""
     from ksreplay.cli import running
 
@@ -20,5 +22,7 @@ def command(file: str, out: str | None) -> None:
         click.echo(f"{run.summary()}\n")
 
     with running.progress_bar("Rows") as progress:
-        runs = running.run(ksreplay.sweep(file, out=out, progress=progress, on_run=show, warn=warn))
+        runs = running.run(
+            ksreplay.sweep(file, out=out, progress=progress, on_run=show, warn=warn, mqtt=mqtt)
+        )
     click.echo(f"{len(runs)} runs are in {runs[0].folder.parent}, and listed in its sweep.csv")

@@ -1,0 +1,1 @@
+"""Runs published to an MQTT broker, and watched from it. docs/mqtt.md is the manual."""

@@ -1,0 +1,70 @@
+"""A run's recovered rows, and which of them the broker has. Each has one place, so nothing piles up."""
+
+import contextlib
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from kscapture import Conversion
+from ksprotocols.table import TimingTable
+from ksreplay.mqtt.messages import Row
+
+_BATCH_BYTES = 60_000
+_ROW_BYTES, _INTERVAL_BYTES = 100, 13
+
+
+class Outbox:
+    def __init__(self, run: str, source: TimingTable) -> None:
+        """Only the shape of `source` is used. Every value comes from a conversion."""
+        rows, intervals = source.dd_s.shape
+        self._run, self._text = run, ""
+        self._subjects = np.full(rows, "", dtype=object)
+        self._numbers = np.full((rows, 3), -1)
+        self._dd_s = np.full((rows, intervals), np.nan)
+        self._due, self._sent = np.zeros(rows, bool), np.zeros(rows, bool)
+        widest_subject_bytes = 12 * int(np.strings.str_len(source.subjects).max())  # As JSON escapes it.
+        self._batch = _BATCH_BYTES // (_ROW_BYTES + widest_subject_bytes + _INTERVAL_BYTES * intervals)
+        self.withdrawn = 0
+        """Rows that were published and that the run then did not keep."""
+
+    @property
+    def due(self) -> int:
+        return int(np.count_nonzero(self._due))
+
+    @property
+    def published(self) -> int:
+        return int(np.count_nonzero(self._sent & ~self._due))
+
+    def offer(self, conversion: Conversion, rows: Collection[int]) -> None:
+        """Each of `rows` falls due if it is new, or is not as it was."""
+        picked = np.isin(conversion.rows, list(rows))
+        table, places = conversion.table.take(picked), conversion.rows[picked]
+        numbers = np.column_stack((conversion.attempts[picked], table.sessions, table.reps))
+        before_s = self._dd_s[places]
+        same = ((before_s == table.dd_s) | (np.isnan(before_s) & np.isnan(table.dd_s))).all(axis=1)
+        self._due[places] |= ~same | (self._numbers[places] != numbers).any(axis=1)
+        self._text, self._subjects[places] = table.text, table.subjects
+        self._numbers[places], self._dd_s[places] = numbers, table.dd_s
+
+    def keep_only(self, rows: Collection[int]) -> None:
+        kept = np.isin(np.arange(len(self._due)), list(rows))
+        self.withdrawn += int(np.count_nonzero(self._sent & ~kept))
+        self._due &= kept
+        self._sent &= kept
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[list[Row]]:
+        """One message's worth of the rows that are due. They stay due if the block fails."""
+        places = np.flatnonzero(self._due)[: self._batch]
+        columns = (places, self._subjects[places], self._numbers[places], self._dd_s[places])
+        self._due[places], self._sent[places] = False, True
+        try:
+            yield [
+                Row(self._run, self._text, row, attempt, subject, session, rep, tuple(dd_s))
+                for row, subject, (attempt, session, rep), dd_s in zip(
+                    *(column.tolist() for column in columns), strict=True
+                )
+            ]
+        except BaseException:
+            self._due[places] |= self._sent[places]
+            raise
