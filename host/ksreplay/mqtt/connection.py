@@ -140,8 +140,8 @@ def _explain(error: Exception) -> str:
             )
         case ssl.SSLError():
             return f"failed in TLS ({error.reason}). Check the port, and whether it wants mqtt://"
-        case TimeoutError():
-            return "does not answer. Check the port, and whether it wants mqtt:// or mqtts://"
+        case TimeoutError() | ConnectionResetError():
+            return "gives no answer. Check the port, and whether it wants mqtt:// or mqtts://"
         case OSError():
             return f"is out of reach ({error.strerror}). Check the URL, and that the broker runs"
         case aiomqtt.MqttCodeError(rc=ReasonCode() as code):
