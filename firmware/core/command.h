@@ -7,6 +7,9 @@
 #define COUNTERS (COUNTER_SERIAL_JUNK_BYTES + 1)
 #define TAG_BYTES 4
 #define SETTINGS_VIEW_BYTES 13
+#define SETTINGS_BYTES (SETTINGS_VIEW_BYTES + PSK_BYTES)
+#define SETTINGS_OF_ADDRESS (SETTING_DHCP | SETTING_STATIC)
+#define SETTINGS_STORED (SETTING_KEY | SETTING_PAPER_CRC | SETTING_AES_ONLY | SETTINGS_OF_ADDRESS)
 #define INFO_BYTES (6 + 2 * NAME_BYTES + 2 * SETTINGS_VIEW_BYTES + 6 + 2 + 8 * POOLS + 8 * COUNTERS)
 
 struct settings {
@@ -42,6 +45,16 @@ struct info {
 /* False if the frame is no command, and so gets no answer. */
 bool command_get(const struct frame *frame, struct command *command);
 
-/* Begins an answer's body at `at`. Each returns the place after what it wrote. */
+/* The arguments of SET: which settings to change, and to what. False if they are malformed. */
+bool command_get_set(const struct command *command, uint8_t *mask, struct settings *settings);
+
+/* The argument of RESTART: a MODE_ constant, or 0 if it is malformed. */
+uint8_t command_get_mode(const struct command *command);
+
+/* SETTINGS_BYTES, as SET and the flash have them. */
+void command_get_settings(const uint8_t *at, struct settings *settings);
+void command_put_settings(uint8_t *at, const struct settings *settings);
+
+/* The parts of an answer's body. Each returns the place after what it wrote. */
 uint8_t *command_put_status(uint8_t *at, const struct command *command, uint8_t status);
 uint8_t *command_put_info(uint8_t *at, const struct info *info);

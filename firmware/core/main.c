@@ -4,6 +4,7 @@
 #include "schedule.h"
 #include "service.h"
 #include "session.h"
+#include "settings.h"
 #include "transport.h"
 #include "work.h"
 
@@ -98,20 +99,16 @@ static void turn(void)
 
 void core_main(void)
 {
-    schedule.board = board_init();
+    struct board_info *board = board_init();
+    settings_apply(board);
+    schedule.board = board;
+    board_console_write(BANNER("application"));
+    service_init();
     flow_init();
     row_init();
     net_init();
     transport_init();
-    board_console_write(CONSOLE_READY "\n");
+    net_start();
     for (;;)
         turn();
-}
-
-void core_panic(const char *why)
-{
-    board_console_write(CONSOLE_PANIC);
-    board_console_write(why);
-    board_console_write("\n");
-    board_halt();
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "link.h"
+#include "lwip/dhcp.h"
 #include "lwip/etharp.h"
 #include "lwip/init.h"
 #include "lwip/priv/tcp_priv.h"
@@ -23,6 +24,7 @@ static struct neighbour {
 
 static struct netif interface;
 static uint64_t timers_due_ns;
+static bool is_dhcp_due; /* Its timers are a piece of work of their own, so that each piece stays short. */
 
 static struct neighbour *find_neighbour(uint32_t address)
 {
@@ -76,14 +78,41 @@ static err_t set_up(struct netif *netif)
 
 void net_init(void)
 {
+    lwip_init();
+    netif_add(&interface, NULL, NULL, NULL, NULL, set_up, ethernet_input);
+    netif_set_default(&interface);
+    netif_set_up(&interface);
+}
+
+static bool uses_dhcp(void) { return schedule.board->settings.flags & SETTING_DHCP; }
+
+/* Only the first address is announced, because rows may be running when a lease changes. */
+static void announce(struct netif *netif)
+{
+    if (ip4_addr_isany(netif_ip4_addr(netif)))
+        return;
+    netif_set_status_callback(netif, NULL);
+    board_console_write("ksreplay address ");
+    board_console_write(ip4addr_ntoa(netif_ip4_addr(netif)));
+    board_console_write("\n" CONSOLE_READY "\n");
+}
+
+void net_start(void)
+{
+    static struct dhcp dhcp;
+    netif_set_status_callback(&interface, announce);
+    if (uses_dhcp()) {
+        board_console_write("ksreplay asks DHCP for an address\n");
+        dhcp_set_struct(&interface, &dhcp);
+        if (dhcp_start(&interface) != ERR_OK)
+            core_panic("cannot start DHCP");
+        return;
+    }
     ip4_addr_t address, netmask, gateway;
     memcpy(&address, schedule.board->settings.address, sizeof address);
     memcpy(&netmask, schedule.board->settings.netmask, sizeof netmask);
     memcpy(&gateway, schedule.board->settings.gateway, sizeof gateway);
-    lwip_init();
-    netif_add(&interface, &address, &netmask, &gateway, NULL, set_up, ethernet_input);
-    netif_set_default(&interface);
-    netif_set_up(&interface);
+    netif_set_addr(&interface, &address, &netmask, &gateway);
 }
 
 void net_read_addresses(struct activity *activity)
@@ -116,15 +145,23 @@ void net_deliver(const uint8_t *frame, size_t length)
     ethernet_input(packet, &interface);
 }
 
-uint64_t net_timers_due_ns(void) { return timers_due_ns; }
+uint64_t net_timers_due_ns(void) { return is_dhcp_due ? 0 : timers_due_ns; }
 
 void net_run_timers(uint64_t now_ns)
 {
     static unsigned ticks;
+    if (is_dhcp_due) {
+        is_dhcp_due = false;
+        dhcp_fine_tmr();
+        if (ticks % (DHCP_COARSE_TIMER_MSECS / TCP_TMR_INTERVAL) == 0)
+            dhcp_coarse_tmr();
+        return;
+    }
     timers_due_ns = now_ns + TIMER_NS - (now_ns - timers_due_ns) % TIMER_NS;
     tcp_tmr();
     if (++ticks % (ARP_TMR_INTERVAL / TCP_TMR_INTERVAL) == 0)
         etharp_tmr();
+    is_dhcp_due = uses_dhcp() && ticks % (DHCP_FINE_TIMER_MSECS / TCP_TMR_INTERVAL) == 0;
 }
 
 bool net_needs_timers(void)
@@ -132,7 +169,7 @@ bool net_needs_timers(void)
     for (const struct tcp_pcb *pcb = tcp_active_pcbs; pcb; pcb = pcb->next)
         if (pcb->state != ESTABLISHED || pcb->unacked || pcb->unsent || pcb->flags & (TF_ACK_DELAY | TF_ACK_NOW))
             return true;
-    return tcp_tw_pcbs != NULL;
+    return tcp_tw_pcbs || uses_dhcp();
 }
 
 u32_t sys_now(void) { return (u32_t)(board_now_ns() / 1000000); }

@@ -7,6 +7,9 @@
 
 void net_init(void);
 
+/* Takes an address, or asks DHCP for one. The console says when the board has it, and so is ready. */
+void net_start(void);
+
 /* Fills in the addresses that are in force. */
 void net_read_addresses(struct activity *activity);
 

@@ -4,8 +4,10 @@
 #include "net.h"
 #include "schedule.h"
 #include "serial.h"
+#include "settings.h"
+#include "store.h"
 
-#define LONGEST_COMMAND_BYTES COMMAND_BYTES(1 + SETTINGS_VIEW_BYTES + PSK_BYTES)
+#define LONGEST_COMMAND_BYTES COMMAND_BYTES(1 + SETTINGS_BYTES)
 /* A byte that ends a command: the input is searched, and an answer is made. */
 #define STEP_NS WORK_FRAMES_NS(2 * LONGEST_COMMAND_BYTES)
 /* After a byte the line is watched this closely for this long, so that a command arrives in one piece. */
@@ -14,15 +16,46 @@
 
 static uint8_t input[2 * LONGEST_COMMAND_BYTES];
 static struct serial serial = {.input = input, .capacity = sizeof input};
+static struct info info = {.board = BOARD_NAME, .firmware = FIRMWARE_ID};
 static uint64_t attentive_until_ns;
+static uint8_t restart_into; /* A MODE_ constant, once the answer has left; or 0. */
+
+void service_init(void)
+{
+    if (!schedule.board->has_flash)
+        return;
+    info.image_capacity = STORE_PROGRAM_CAPACITY;
+    settings_load(&info.stored);
+}
 
 static uint8_t *put_info(uint8_t *at)
 {
-    struct activity activity = {.settings = schedule.board->settings};
+    static struct activity activity;
+    activity.settings = schedule.board->settings;
     net_read_addresses(&activity);
     counters[COUNTER_SERIAL_JUNK_BYTES] = serial.junk_bytes;
     counters_read(&activity);
-    return command_put_info(at, &(struct info){.board = BOARD_NAME, .firmware = FIRMWARE_ID, .activity = &activity});
+    info.activity = &activity;
+    return command_put_info(at, &info);
+}
+
+/* SET and RESTART both end in a restart. Flash stops the processor for milliseconds, so no row may be running. */
+static uint8_t prepare_restart(const struct command *command)
+{
+    bool stores = command->kind == SERIAL_SET;
+    uint8_t mode = stores ? MODE_APPLICATION : command_get_mode(command);
+    if (!mode)
+        return STATUS_MALFORMED;
+    if (!schedule.board->has_flash && (stores || mode == MODE_BOOTLOADER))
+        return STATUS_NO_FLASH;
+    if (counters_in_use[POOL_ROWS])
+        return STATUS_BUSY;
+    uint8_t status = stores ? settings_store(command) : STATUS_OK;
+    if (status)
+        settings_load(&info.stored);
+    else
+        restart_into = mode;
+    return status;
 }
 
 static void serve(const struct command *command)
@@ -30,8 +63,15 @@ static void serve(const struct command *command)
     uint8_t *payload = serial_payload(&serial);
     if (command->kind == SERIAL_INFO)
         serial_answer(&serial, command, STATUS_OK, put_info(payload));
+    else if (command->kind == SERIAL_SET || command->kind == SERIAL_RESTART)
+        serial_answer(&serial, command, prepare_restart(command), payload);
     else
         serial_answer(&serial, command, STATUS_UNKNOWN, payload);
+    if (!restart_into)
+        return;
+    while (serial_is_sending(&serial)) /* At once, before a row can be admitted. */
+        serial_send_byte(&serial);
+    board_restart(restart_into);
 }
 
 bool service_step(uint64_t now_ns, uint64_t room_ns)

@@ -3,6 +3,8 @@
 
 #include "board.h"
 
+void service_init(void);
+
 /* Does a step that takes at most `room_ns`; false if there is none to do. */
 bool service_step(uint64_t now_ns, uint64_t room_ns);
 

@@ -12,6 +12,10 @@
 #define LWIP_SINGLE_NETIF 1
 #define IP_REASSEMBLY 0
 #define IP_FRAG 0
+#define LWIP_NETIF_STATUS_CALLBACK 1
+#define LWIP_DHCP 1
+#define DHCP_DOES_ARP_CHECK 0 /* lwIP 2.1 */
+#define LWIP_DHCP_DOES_ACD_CHECK 0 /* lwIP 2.2 */
 
 /* Of the statistics, only the pools' are kept. */
 #define LINK_STATS 0

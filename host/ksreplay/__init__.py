@@ -7,17 +7,25 @@ from ksprotocols.errors import KsError
 
 if TYPE_CHECKING:
     from ksreplay.emulator import emulate
+    from ksreplay.firmware.files import build_firmware
     from ksreplay.machine import doctor, prepare
     from ksreplay.mqtt.messages import Row, Status
     from ksreplay.mqtt.watching import watch
     from ksreplay.result import Run
     from ksreplay.run import send
-    from ksreplay.serial.control import board_info
+    from ksreplay.serial.control import board_console, board_info, board_set
+    from ksreplay.serial.flashing import flash
+    from ksreplay.serial.self_test import board_test
     from ksreplay.sweeps import sweep
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
+    "board_console": "serial.control",
     "board_info": "serial.control",
+    "board_set": "serial.control",
+    "board_test": "serial.self_test",
+    "build_firmware": "firmware.files",
+    "flash": "serial.flashing",
     "emulate": "emulator",
     "sweep": "sweeps",
     "doctor": "machine",
@@ -34,9 +42,14 @@ __all__ = [
     "Row",
     "Run",
     "Status",
+    "board_console",
     "board_info",
+    "board_set",
+    "board_test",
+    "build_firmware",
     "doctor",
     "emulate",
+    "flash",
     "prepare",
     "send",
     "sweep",

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ksprotocols.constants import TCP_PORT, Setting
 from ksprotocols.keyfile import read_key
+from ksprotocols.serial import choose
 from ksreplay import firmware
-from ksreplay.boards import realtime
+from ksreplay.boards import flash_file, realtime
 from ksreplay.boards.qemu import LOOPBACK, Machine, Qemu
 from ksreplay.errors import OptionError
 from ksreplay.options import File
@@ -24,31 +25,43 @@ async def emulate(
     address: str | None = None,
     pcap: File | None = None,
     key: File | None = None,
-    aes_only: bool = False,
-    paper_crc: bool = False,
+    aes_only: bool | None = None,
+    paper_crc: bool | None = None,
+    flash: File | None = None,
+    bootloader: bool = False,
     serial_port: int | None = None,
 ) -> AsyncIterator[Qemu]:
-    """Yields a board that is ready: TCP at its `host` and `port`, and UDP on the next port."""
+    """Yields a board that is ready: TCP at its `host` and `port`, UDP on the next port, and its `serial_url`.
+
+    With `flash` it starts from that file, whose settings apply except where an option is given.
+    """
     try:
         IPv4Address(listen)
     except ValueError as error:
         raise OptionError(f"--listen takes an IPv4 address of this machine, not {listen!r}.") from error
     if tap and (port, listen) != (TCP_PORT, LOOPBACK):
         raise OptionError("on a tap device the board has its own address and ports. Use --address instead.")
-    if aes_only and key is None:
-        raise OptionError("--aes-only needs --key, or the board would serve nobody.")
+    if bootloader and flash is None:
+        raise OptionError("--bootloader needs --flash.")
     if pcap is not None and Path(pcap).is_file() and Path(pcap).stat().st_size:
         raise OptionError(
             f"{pcap} already exists, and a capture is never overwritten. Choose another --pcap."
         )
-    machine = Machine(
-        await asyncio.to_thread(firmware.image),
-        listen=listen,
-        port=port,
-        serial_port=serial_port,
-        capture=None if pcap is None else Path(pcap),
-        psk=None if key is None else read_key(Path(key)),
-        settings=Setting.AES_ONLY * aes_only | Setting.PAPER_CRC * paper_crc,
-    )
-    async with realtime.running(machine, tap, address) as board:
-        yield board
+    psk = None if key is None else read_key(Path(key))
+    fixed, settings = choose({Setting.AES_ONLY: aes_only, Setting.PAPER_CRC: paper_crc})
+    async with contextlib.nullcontext() if flash is None else flash_file.opened(Path(flash)) as chip:
+        if aes_only and not psk and not (chip and chip.settings.flags & Setting.KEY):
+            raise OptionError("--aes-only needs --key, or the board would serve nobody.")
+        machine = Machine(
+            chip or await asyncio.to_thread(firmware.image),
+            listen=listen,
+            port=port,
+            serial_port=serial_port,
+            capture=None if pcap is None else Path(pcap),
+            psk=psk,
+            settings=settings,
+            fixed_settings=fixed,
+            holds_button=bootloader,
+        )
+        async with realtime.running(machine, tap, address) as board:
+            yield board

@@ -47,12 +47,23 @@ HKDF_LABEL = "ksreplay 1"
 
 # What the firmware prints on its console, and the block that QEMU loads beside it.
 CONSOLE_READY = "ksreplay ready"
+CONSOLE_WAITING = "ksreplay bootloader waits: "
 CONSOLE_PANIC = "ksreplay panic: "
 BOOT_BLOCK_ADDRESS = 0x01F00000
 BOOT_BLOCK_MAGIC = 0x4B534231
 
+# The serial line, and what it puts into flash. Sectors 0 and 1 hold the settings.
 SERIAL_VERSION = 1
 SERIAL_BAUD = 115200
+MAX_WRITE_BYTES = 1024
+FLASH_UNIT_BYTES = 16
+BLOCK_BYTES = 64
+IMAGE_MAGIC = 0x4952534B  # KSRI
+IMAGE_FORMAT = 1
+SETTINGS_MAGIC = 0x5352534B  # KSRS
+SETTINGS_FORMAT = 1
+HEADER_SECTOR = 2
+PROGRAM_SECTOR = 3
 
 
 class Kind(IntEnum):
@@ -125,6 +136,9 @@ class Wiring(IntEnum):
     """Bits of the boot block: what QEMU's board is connected to."""
 
     SERIAL = 1
+    FLASH = 2
+    BUTTON = 4
+    """Held down at power-on, to stay in the bootloader."""
 
 
 class Serial(IntEnum):
@@ -132,6 +146,11 @@ class Serial(IntEnum):
 
     ANSWER = 32
     INFO = 33
+    SET = 34
+    RESTART = 35
+    BEGIN = 36
+    WRITE = 37
+    COMMIT = 38
 
 
 class Status(IntEnum):
@@ -139,6 +158,17 @@ class Status(IntEnum):
 
     OK = 0
     UNKNOWN = 1
+    MALFORMED = 2
+    BUSY = 3
+    NO_FLASH = 4
+    NO_KEY = 5
+    FORMAT = 6
+    BOARD = 7
+    TOO_LONG = 8
+    ORDER = 9
+    ERASE = 10
+    WRITE = 11
+    CRC = 12
 
 
 class Mode(IntEnum):

@@ -119,6 +119,21 @@ def command(kind: Serial, tag: int, arguments: bytes = b"") -> bytes:
     return frames.pack(kind, _TAG.pack(tag) + arguments)
 
 
+def choose(choices: dict[Setting, bool | None]) -> tuple[int, int]:
+    """The bits that were chosen either way, and those of them that are on."""
+    return sum(bit for bit, on in choices.items() if on is not None), sum(
+        bit for bit, on in choices.items() if on
+    )
+
+
+def set_arguments(mask: int, settings: Settings, psk: bytes) -> bytes:
+    return bytes([mask]) + settings.pack() + psk.ljust(c.PSK_BYTES, b"\0")
+
+
+def write_arguments(offset: int, data: bytes) -> bytes:
+    return offset.to_bytes(4, "little") + data
+
+
 class Answer(NamedTuple):
     tag: int
     status: int
@@ -130,6 +145,8 @@ class AnswerReader:
 
     def __init__(self) -> None:
         self._input = bytearray()
+        self.after_answer = b""
+        """What had arrived behind the newest answer when it was found."""
 
     def feed(self, data: bytes) -> list[Answer]:
         self._input += data
@@ -148,6 +165,7 @@ class AnswerReader:
             if frame.kind == Serial.ANSWER and len(frame.body) >= _ANSWER.size:
                 tag, status = _ANSWER.unpack_from(frame.body)
                 answers.append(Answer(tag, status, frame.body[_ANSWER.size :]))
+                self.after_answer = bytes(self._input[frame.end :])
             start, keep_from = frame.end, None
         del self._input[:keep_from]
         return answers

@@ -1,10 +1,12 @@
-/* QEMU's Malta board: start-up, the console and sleep. */
-#include <string.h>
-
+/* QEMU's Malta board: start-up, restart and sleep. */
+#include "bytes.h"
 #include "malta.h"
 
 #define GT_PCI0_CFGADDR (*(volatile uint32_t *)(GT64120 + 0xCF8))
 #define GT_PCI0_CFGDATA (*(volatile uint32_t *)(GT64120 + 0xCFC))
+#define SOFTWARE_RESET (*(volatile uint32_t *)0xBF000500u)
+#define RESET_KEY 0x42
+#define PROGRAM_ADDRESS 0x80100000u
 #define PIIX4_SLOT 10
 #define PIIX4_PIRQ_ROUTES 0x60
 #define PIC_COMMAND 0x20
@@ -13,14 +15,15 @@
 /* On the real clock a send lasts until the host's kernel has taken the packet. */
 #define REAL_SEND_NS 125000
 
-/* Malta has no entropy and no settings of its own, so the host loads this block beside the firmware. */
+/* Malta has no entropy and cannot see how QEMU runs it, so the host loads this block beside the firmware. */
 struct boot_block {
     uint32_t magic;
     uint8_t clock, settings;
     uint8_t seed[SEED_BYTES], key[PSK_BYTES];
     uint8_t address[4], netmask[4], gateway[4];
-    uint8_t wiring;
+    uint8_t wiring, fixed_settings;
 };
+#define BOOT_BLOCK ((const struct boot_block *)(0x80000000u + BOOT_BLOCK_ADDRESS))
 
 void pci_config_write(unsigned slot, unsigned offset, uint32_t value)
 {
@@ -40,17 +43,20 @@ static void route_interrupt(void)
     port_write(PIC_LEVEL_TRIGGERED, 1u << PCNET_IRQ | 1u << SERIAL_IRQ);
 }
 
-const struct board_info *board_init(void)
+struct board_info *board_init(void)
 {
     /* The addresses are those of QEMU's user network. */
     static struct board_info info = {
         .clock = CLOCK_REAL_SLIRP, .settings = {0, {10, 0, 2, 15}, {255, 255, 255, 0}, {10, 0, 2, 2}, {0}}};
-    struct boot_block *boot = (struct boot_block *)(0x80000000u + BOOT_BLOCK_ADDRESS);
+    const struct boot_block *boot = BOOT_BLOCK;
     if (boot->magic == BOOT_BLOCK_MAGIC) {
         info.clock = boot->clock;
         info.settings.flags = boot->settings;
         info.has_serial = boot->wiring & WIRING_SERIAL;
+        info.has_flash = boot->wiring & WIRING_FLASH;
+        info.fixed_settings = boot->fixed_settings;
         memcpy(info.seed, boot->seed, SEED_BYTES);
+        put_u32(info.seed, get_u32(info.seed) + RETAINED->restarts); /* QEMU loads the same block after a reset. */
         memcpy(info.settings.key, boot->key, PSK_BYTES);
         memcpy(info.settings.address, boot->address, 4);
         memcpy(info.settings.netmask, boot->netmask, 4);
@@ -85,16 +91,27 @@ void board_halt(void)
         __asm__ volatile("wait");
 }
 
-static void put_hex(char *out, uint32_t value)
+void board_restart(uint8_t mode)
 {
-    for (unsigned digit = 8; digit--; value >>= 4)
-        out[digit] = "0123456789abcdef"[value & 15];
+    RETAINED->restarts++;
+    RETAINED->mode = mode;
+    SOFTWARE_RESET = RESET_KEY;
+    board_halt();
 }
 
-void board_exception(uint32_t cause, uint32_t epc)
+bool board_boot_init(void)
 {
-    static char why[] = "exception, Cause ........ at ........";
-    put_hex(why + sizeof "exception, Cause", cause);
-    put_hex(why + sizeof why - 9, epc);
-    core_panic(why);
+    route_interrupt();
+    uart_init();
+    clock_set_alarm(UINT64_MAX);
+    return RETAINED->restarts ? RETAINED->mode == MODE_BOOTLOADER : BOOT_BLOCK->wiring & WIRING_BUTTON;
+}
+
+void board_serial_wait(void) { cpu_wait_for_interrupt(); }
+
+void board_start_program(uint32_t offset, uint32_t length)
+{
+    board_flash_read(offset, (uint8_t *)PROGRAM_ADDRESS, length);
+    ((void (*)(void))PROGRAM_ADDRESS)();
+    board_halt();
 }

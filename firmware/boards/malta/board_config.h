@@ -3,6 +3,11 @@
 
 #define BOARD_NAME "malta"
 
+/* The flash after the bootloader's sector, by physical address. */
+#define BOARD_FLASH_ADDRESS 0x1E010000
+#define BOARD_SECTOR_BYTES 0x10000
+#define BOARD_FLASH_BYTES 0x130000
+
 #define BOARD_FLOWS 256
 /* Keys that all running rows may hold together. */
 #define BOARD_KEYS 16384

@@ -11,6 +11,13 @@
 #define PCNET_IRQ 5
 #define SERIAL_IRQ 3
 
+/* RAM that is zero when QEMU starts, and that a reset of the board leaves alone. */
+struct retained {
+    uint32_t restarts, erased_sectors;
+    uint8_t mode;
+};
+#define RETAINED ((volatile struct retained *)(0x80001000u + BOOT_BLOCK_ADDRESS))
+
 #define CP0_COUNT "$9"
 #define CP0_COMPARE "$11"
 #define CP0_CAUSE "$13"
@@ -41,4 +48,3 @@ bool pcnet_has_frame(void);
 void cpu_wait_for_interrupt(void);
 void cpu_burn(uint32_t blocks);
 void cpu_burn_short(uint32_t blocks);
-_Noreturn void board_exception(uint32_t cause, uint32_t epc);

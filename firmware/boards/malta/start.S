@@ -3,12 +3,16 @@
 #define CAUSE $13
 #define EPC $14
 #define STATUS_IM2_IM7 0x8400 /* The i8259 and Compare. */
+#define STATUS_EXL 0x2
 #define CAUSE_EXCCODE 0x7C
 
     .set noreorder
     .section .text.start, "ax"
     .globl _start
 _start:
+    mfc0 $k0, STATUS /* A TLB miss, as from a null pointer, comes here too. */
+    andi $k0, STATUS_EXL
+    bnez $k0, exception
     li $t0, STATUS_IM2_IM7
     mtc0 $t0, STATUS
     mtc0 $zero, CAUSE
@@ -20,12 +24,13 @@ _start:
     bne $t0, $t1, 1b
     sw $zero, -4($t0)
     la $sp, stack_top - 16
-    j core_main
+    j program_main /* The linker script names it. */
     nop
 
 /* Interrupts are on only around the WAIT below. The handler resumes after it, so one that comes between
  * EI and WAIT is not slept through. */
     .org 0x180
+exception:
     mfc0 $k0, CAUSE
     andi $k1, $k0, CAUSE_EXCCODE
     bnez $k1, 2f
@@ -35,7 +40,7 @@ _start:
     ehb
     eret
 2:  mfc0 $a1, EPC
-    j board_exception
+    j core_exception
     move $a0, $k0
 
     .globl cpu_wait_for_interrupt

@@ -6,20 +6,22 @@ import os
 import socket
 import struct
 from collections.abc import AsyncIterator
-from ipaddress import IPv4Interface
+from ipaddress import IPv4Address, IPv4Interface
 from pathlib import Path
 
 from ksprotocols import constants as c
+from ksreplay.boards import slirp
 from ksreplay.boards.child import Child
+from ksreplay.boards.flash_file import FlashFile
 from ksreplay.boards.tap import Tap
 from ksreplay.errors import BoardError
 from ksreplay.programs import QEMU
 
 LOOPBACK = "127.0.0.1"
-_SLIRP_BOARD, _SLIRP_HOST = IPv4Interface("10.0.2.15/24"), IPv4Interface("10.0.2.2/24")
-_BOOT_BLOCK = struct.Struct(f"<IBB{c.SEED_BYTES}s{c.PSK_BYTES}s4s4s4sB")
+_BOOT_BLOCK = struct.Struct(f"<IBB{c.SEED_BYTES}s{c.PSK_BYTES}s4s4s4sBB")
 _PORT_TRIES = 5
 _PORT_TAKEN = "Could not set up host forwarding rule"
+_IDLE_REMARK = "icount sleep disabled"
 _CAPTURE_FAILED = "network dump write error"
 
 
@@ -27,7 +29,8 @@ _CAPTURE_FAILED = "network dump write error"
 class Machine:
     """How to run the board."""
 
-    image: Path
+    image: Path | FlashFile
+    """An ELF file to run, or the flash to start from."""
     virtual: bool = True
     tap: Tap | None = None
     """Without one the board is behind slirp, at `listen` and `port`."""
@@ -40,24 +43,50 @@ class Machine:
     """The core that all of QEMU keeps to."""
     serial_port: int | None = None
     """Where on 127.0.0.1 the board's serial line listens; 0 for any port."""
+    fixed_settings: int = 0
+    """The bits of `settings` that win over those in flash. A key and a tap device's address always do."""
+    holds_button: bool = False
+    """Stay in the bootloader at first."""
+
+    @property
+    def flash(self) -> FlashFile | None:
+        return self.image if isinstance(self.image, FlashFile) else None
+
+    def _addresses(self) -> tuple[IPv4Interface, IPv4Address | None]:
+        """The board's, and its gateway's."""
+        if self.tap:
+            return self.tap.board, self.tap.host.ip
+        if self.flash and self.flash.settings.address:
+            return self.flash.settings.address, self.flash.settings.gateway
+        return slirp.BOARD, slirp.GATEWAY
 
     def boot_block(self) -> bytes:
         clock = c.Clock.VIRTUAL if self.virtual else c.Clock.REAL if self.tap else c.Clock.REAL_SLIRP
-        settings = self.settings | c.Setting.SEED | (c.Setting.KEY if self.psk else 0)
-        board, host = (self.tap.board, self.tap.host) if self.tap else (_SLIRP_BOARD, _SLIRP_HOST)
-        secrets = os.urandom(c.SEED_BYTES), self.psk or b""
-        addresses = board.ip.packed, board.netmask.packed, host.ip.packed
-        wiring = c.Wiring.SERIAL * (self.serial_port is not None)
-        return _BOOT_BLOCK.pack(c.BOOT_BLOCK_MAGIC, clock, settings, *secrets, *addresses, wiring)
+        key = c.Setting.KEY if self.psk else 0
+        board, gateway = self._addresses()
+        return _BOOT_BLOCK.pack(
+            *(c.BOOT_BLOCK_MAGIC, clock, self.settings | c.Setting.SEED | key),
+            *(os.urandom(c.SEED_BYTES), self.psk or b""),
+            *(board.ip.packed, board.netmask.packed, gateway.packed if gateway else b""),
+            c.Wiring.SERIAL * (self.serial_port is not None)
+            | c.Wiring.FLASH * bool(self.flash)
+            | c.Wiring.BUTTON * self.holds_button,
+            self.fixed_settings | key | (c.Setting.DHCP | c.Setting.STATIC if self.tap else 0),
+        )
 
     def command(self, boot_block: int, serial: int | None = None) -> list[str]:
         if self.tap:
             network = f"tap,id=net,fd={self.tap.descriptor}"
         else:
-            forwards = (("tcp", self.port, c.TCP_PORT), ("udp", self.port + 1, c.UDP_PORT))
-            network = "user,id=net,ipv6=off" + "".join(
-                f",hostfwd={protocol}:{self.listen}:{outer}-:{inner}" for protocol, outer, inner in forwards
+            network = slirp.netdev(*self._addresses(), self.listen, self.port)
+        if self.flash:
+            protection = "on" if self.flash.is_protected else "off"
+            program = (
+                "-drive",
+                f"if=pflash,format=raw,readonly={protection},file=/proc/self/fd/{self.flash.descriptor}",
             )
+        else:
+            program = "-kernel", str(self.image)
         command = [
             *([] if self.core is None else ["taskset", "--cpu-list", str(self.core)]),
             *(
@@ -71,7 +100,7 @@ class Machine:
                 "-display",
                 "none",
             ),
-            *("-name", "ksreplay,debug-threads=on", "-serial", "stdio", "-kernel", str(self.image)),
+            *("-name", "ksreplay,debug-threads=on", "-serial", "stdio", *program),
             *("-device", f"loader,file=/proc/self/fd/{boot_block},addr={c.BOOT_BLOCK_ADDRESS},force-raw=on"),
             *("-netdev", network, "-device", "pcnet,netdev=net,addr=0b,romfile="),
         ]
@@ -98,9 +127,11 @@ class Qemu(Child):
         self.host = str(machine.tap.board.ip) if machine.tap else machine.listen
         self.port = c.TCP_PORT if machine.tap else machine.port
         self.serial_url: str | None = None
+        self.waits_in_bootloader = False
 
     def hear(self, line: str) -> None:
-        if line == c.CONSOLE_READY:
+        if line == c.CONSOLE_READY or line.startswith(c.CONSOLE_WAITING):
+            self.waits_in_bootloader = line != c.CONSOLE_READY
             self.ready.set()
         elif line.startswith(c.CONSOLE_PANIC):
             raise BoardError(f"the firmware stopped: {line}. This is a bug in ksreplay; please report it.")
@@ -108,14 +139,17 @@ class Qemu(Child):
             raise BoardError(f"QEMU cannot write {self.machine.capture}. Is the disk full? Free some room.")
         elif _PORT_TAKEN in line:
             raise _PortTakenError(self.machine)
-        elif "icount sleep disabled" not in line:  # QEMU's remark on our idle loop.
+        elif not line.startswith("ksreplay ") and _IDLE_REMARK not in line:
             super().hear(line)
 
     async def boot(self) -> "Qemu":
         # In memory, so that the seed and the key are on no disk and on no command line.
         with os.fdopen(os.memfd_create("boot"), "wb", buffering=0) as block, contextlib.ExitStack() as stack:
             block.write(self.machine.boot_block())
-            descriptors = [block.fileno(), *([self.machine.tap.descriptor] if self.machine.tap else [])]
+            descriptors = [
+                block.fileno(),
+                *(part.descriptor for part in (self.machine.tap, self.machine.flash) if part),
+            ]
             serial = None
             if self.machine.serial_port is not None:
                 listener = stack.enter_context(_serial_listener(self.machine.serial_port))

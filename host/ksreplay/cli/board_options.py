@@ -1,4 +1,4 @@
-"""Options that `send` and `emulate` share."""
+"""Options that the commands for boards share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,3 +14,8 @@ def tap_options(command: Callable[..., Any]) -> Callable[..., Any]:
         "--address", metavar="IP/BITS", help="The board's address there.  [default: 198.18.55.2/30]"
     )
     return tap(address(command))
+
+
+serial_port_option = click.option(
+    "--port", metavar="URL", required=True, help="A serial device such as /dev/ttyACM0, or any pyserial URL."
+)

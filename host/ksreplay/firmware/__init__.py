@@ -1,4 +1,4 @@
-"""The firmware image: named by a variable, found in the cache, or built into it."""
+"""A board's two programs as ELF files: named by a variable, found in the cache, or built into it."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 from ksreplay.cache import cache_folder
 from ksreplay.errors import SetupError
 from ksreplay.firmware import recipe
+from ksreplay.firmware.recipe import APPLICATION, BOOTLOADER, EMULATED_BOARD
 
 PREPARE_ADVICE = (
     "To run without a compiler or a network, run `ksreplay prepare` on a machine that has both and copy its "
@@ -14,29 +15,40 @@ PREPARE_ADVICE = (
 )
 
 
-def _cache_path() -> Path:
-    return cache_folder() / "firmware" / f"malta-{recipe.firmware_id()}.elf"
+def _cache_paths(board: str) -> dict[str, Path]:
+    stem = cache_folder() / "firmware" / f"{board}-{recipe.firmware_id()}"
+    return {BOOTLOADER: Path(f"{stem}-{BOOTLOADER}.elf"), APPLICATION: Path(f"{stem}.elf")}
+
+
+def _named_image() -> Path | None:
+    if not (named := os.environ.get("KSREPLAY_FIRMWARE")):
+        return None
+    if not Path(named).is_file():
+        raise SetupError(f"KSREPLAY_FIRMWARE names {named}, which is not a file. Correct or unset it.")
+    return Path(named).absolute()
 
 
 def existing_image() -> Path | None:
-    if named := os.environ.get("KSREPLAY_FIRMWARE"):
-        path = Path(named).absolute()
-        if not path.is_file():
-            raise SetupError(f"KSREPLAY_FIRMWARE names {named}, which is not a file. Correct or unset it.")
-        return path
-    return path if (path := _cache_path()).is_file() else None
+    return _named_image() or (path if (path := _cache_paths(EMULATED_BOARD)[APPLICATION]).is_file() else None)
 
 
-def image() -> Path:
-    if path := existing_image():
-        return path
+def built(board: str, program: str) -> Path:
+    """The program as this release's sources make it."""
+    paths = _cache_paths(board)
+    if paths[program].is_file():
+        return paths[program]
     from ksreplay.firmware.build import build
 
     try:
-        build(path := _cache_path())
+        build(board, paths)
     except (SetupError, OSError) as error:
         advice = PREPARE_ADVICE.format(cache=cache_folder())
         raise SetupError(
-            f"the firmware is not in the cache and cannot be built: {error}\n{advice}"
+            f"the {board} {program} is not in the cache and cannot be built: {error}\n{advice}"
         ) from error
-    return path
+    return paths[program]
+
+
+def image(board: str = EMULATED_BOARD) -> Path:
+    """The application. The variable stands in for the emulated board's only."""
+    return (board == EMULATED_BOARD and _named_image()) or built(board, APPLICATION)

@@ -20,11 +20,12 @@ def _gcc(*arguments: str | Path) -> str:
     return done.stdout.strip()
 
 
-def build(image: Path) -> None:
+def build(board: str, programs: dict[str, Path]) -> None:
+    """Links each program from the same objects; the linker keeps only what its entry point reaches."""
     compiler_includes = _gcc("-print-file-name=include")
     roots = {library: locate(library) for library in recipe.LIBRARIES}
-    board = recipe.SOURCES / "boards" / "malta"
-    folders = [recipe.SOURCES / "core", recipe.SOURCES / "libc", recipe.SOURCES / "lwip", board]
+    port = recipe.SOURCES / "boards" / board
+    folders = [*(recipe.SOURCES / name for name in ("core", "boot", "libc", "lwip")), port]
     ours = [path for folder in folders for path in sorted(folder.glob("*.[cS]"))]
     theirs = [root / source for library, root in roots.items() for source in library.sources]
 
@@ -46,10 +47,9 @@ def build(image: Path) -> None:
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             objects = list(pool.map(compile_one, range(len(ours + theirs)), ours + theirs))
-        linked = work / "firmware.elf"
-        _gcc(
-            *recipe.TARGET_FLAGS, *recipe.LINK_FLAGS, "-T", board / "link.ld", *objects, "-lgcc", "-o", linked
-        )
-        image.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(image) as file:
-            file.write(linked.read_bytes())
+        for program, path in programs.items():
+            script = [f"-L{port}", "-T", f"{port / program}.ld"]
+            _gcc(*recipe.TARGET_FLAGS, *recipe.LINK_FLAGS, *script, *objects, "-lgcc", "-o", work / program)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as file:
+                file.write((work / program).read_bytes())

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,10 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 SOURCES = _PACKAGE / "firmware_sources"
 if not SOURCES.is_dir():
     SOURCES = _PACKAGE.parents[1] / "firmware"
+
+EMULATED_BOARD = "malta"
+# The two programs. A board's folder has a linker script for each.
+APPLICATION, BOOTLOADER = "application", "bootloader"
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
 TARGET_FLAGS = (
@@ -36,7 +41,7 @@ class Library(NamedTuple):
 
 
 _LWIP_CORE = "def inet_chksum init ip mem memp netif pbuf stats tcp tcp_in tcp_out udp"
-_LWIP_IPV4 = "etharp icmp ip4 ip4_addr"
+_LWIP_IPV4 = "dhcp etharp icmp ip4 ip4_addr"
 LWIP = Library(
     "lwip",
     ("src/include",),
@@ -52,6 +57,33 @@ _BEARSSL = (
 )
 BEARSSL = Library("bearssl", ("inc", "src"), tuple(f"src/{name}.c" for name in _BEARSSL.split()))
 LIBRARIES = (LWIP, BEARSSL)
+
+
+class Flash(NamedTuple):
+    """The flash that holds a board's settings and image."""
+
+    address: int
+    sector_bytes: int
+
+    def sector(self, number: int) -> int:
+        return self.address + number * self.sector_bytes
+
+
+def boards() -> list[str]:
+    return sorted(path.parent.name for path in SOURCES.glob("boards/*/board_config.h"))
+
+
+def flash_of(board: str) -> Flash:
+    numbers = dict(
+        re.findall(r"#define (\w+) (\w+)", (SOURCES / "boards" / board / "board_config.h").read_text())
+    )
+    return Flash(int(numbers["BOARD_FLASH_ADDRESS"], 0), int(numbers["BOARD_SECTOR_BYTES"], 0))
+
+
+def banner_in(program: bytes, kind: str) -> tuple[str, str] | None:
+    """The board and the firmware that a program of this kind names on the console."""
+    found = re.search(rb"ksreplay %b (\w{1,16}) (\w{16})\n" % kind.encode(), program)
+    return (found[1].decode(), found[2].decode()) if found else None
 
 
 def constants_header() -> str:

@@ -8,7 +8,7 @@ import time
 from collections.abc import AsyncIterator, Iterable
 
 from ksprotocols import serial
-from ksprotocols.constants import SERIAL_BAUD, Serial, Status
+from ksprotocols.constants import SERIAL_BAUD, Mode, Serial, Status
 from ksreplay.errors import BoardError
 from ksreplay.serial import port as ports
 
@@ -18,18 +18,33 @@ _TRIES = 12
 _ANSWER_S = 0.3
 _BYTE_S = 10 / SERIAL_BAUD
 
+_MATCH = "Use the ksreplay that built its firmware."
+_BAD_FLASH = "The flash is write-protected or worn, or the supply is low. Check those, and try again."
+_REFUSALS: dict[int, str] = {
+    Status.BUSY: "is replaying rows, which this would disturb. Nothing was changed. Try again when they end.",
+    Status.NO_FLASH: "has no flash. Start `ksreplay emulate` with --flash FILE.",
+    Status.NO_KEY: "would serve AES only and have no key. Nothing was changed. Add --key, or --no-aes-only.",
+    Status.FORMAT: f"has a bootloader that does not know this image's format. {_MATCH}",
+    Status.BOARD: "is not the kind that this image is for. Name no image, and the right one is built.",
+    Status.TOO_LONG: "has no room for this image.",
+    Status.ORDER: "restarted during the update, and waits in its bootloader. Flash it again.",
+    Status.ERASE: f"could not erase its flash. {_BAD_FLASH}",
+    Status.WRITE: f"could not write to its flash. {_BAD_FLASH}",
+    Status.CRC: "found the written image damaged, and waits in its bootloader. Flash it again.",
+}
+
 
 class Line:
     def __init__(self, port: ports.Port) -> None:
         self.port = port
         self.retries = 0
-        self._reader = serial.AnswerReader()
+        self.reader = serial.AnswerReader()
         # At random, so that an answer to the line's last user is not taken for ours.
         self._tags = itertools.count(secrets.randbits(31))
 
     async def _answer(self, tag: int) -> serial.Answer:
         while True:
-            for answer in self._reader.feed(await self.port.read()):
+            for answer in self.reader.feed(await self.port.read()):
                 if answer.tag == tag:
                     return answer
 
@@ -44,11 +59,15 @@ class Line:
             with contextlib.suppress(TimeoutError):
                 answer = await asyncio.wait_for(self._answer(tag), _ANSWER_S + len(frame) * _BYTE_S)
                 if answer.status != Status.OK:
-                    raise BoardError(f"the board at {self.port.url} refused {kind.name}.")
+                    why = _REFUSALS.get(
+                        answer.status, f"refused {kind.name} with status {answer.status}. {_MATCH}"
+                    )
+                    raise BoardError(f"the board at {self.port.url} {why}")
                 return answer.payload
         raise BoardError(
             f"no board answers at {self.port.url}. Check that this is the board's serial port, that it "
-            "has power, and that no other program is using the port."
+            "has power, and that no other program is using the port. If its firmware hangs, hold the "
+            "bootloader's button during a reset (SW1, or `emulate --bootloader`)."
         )
 
     async def ask(self, kind: Serial, arguments: bytes = b"") -> bytes:
@@ -56,6 +75,17 @@ class Line:
 
     async def info(self) -> serial.Info:
         return serial.Info.unpack(await self.ask(Serial.INFO))
+
+    async def restart(self, mode: Mode) -> serial.Info:
+        """Returns once the board has come up in that mode."""
+        await self.ask(Serial.RESTART, bytes([mode]))
+        info = await self.info()
+        if info.mode != mode:
+            advice = "Release its button, or flash it." if info.mode == Mode.BOOTLOADER else "Try again."
+            raise BoardError(
+                f"the board at {self.port.url} came up in its {info.mode.name.lower()}. {advice}"
+            )
+        return info
 
 
 @contextlib.asynccontextmanager

@@ -1,8 +1,11 @@
 """`ksreplay board`."""
 
+from typing import Any
+
 import click
 
 import ksreplay
+from ksreplay.cli.board_options import serial_port_option
 
 
 @click.group("board")
@@ -10,13 +13,68 @@ def command() -> None:
     """Talk to a board over its serial line."""
 
 
-@command.command()
-@click.option("--port", metavar="URL", required=True, help="A serial device or any pyserial URL.")
+@command.command("info")
+@serial_port_option
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def info(port: str, as_json: bool) -> None:
-    """Show the board's version, settings, counters, and what is in use of each pool."""
+def show_info(port: str, as_json: bool) -> None:
+    """Show the board's version, settings and counters, and what is in use of each pool."""
     import json
 
     from ksreplay.cli import running
+    from ksreplay.serial.report import describe
 
-    click.echo(json.dumps(running.run(ksreplay.board_info(port)).as_dict(), indent=None if as_json else 2))
+    info = running.run(ksreplay.board_info(port))
+    click.echo(json.dumps(info.as_dict()) if as_json else describe(info))
+
+
+@command.command("set")
+@serial_port_option
+@click.option("--address", metavar="IP/BITS", help="A static address.")
+@click.option("--gateway", metavar="IP", help="The router that goes with it.")
+@click.option("--dhcp", is_flag=True, help="Ask DHCP for an address.")
+@click.option("--key", metavar="FILE", help="The pre-shared AES key. It cannot be read back.")
+@click.option("--no-key", is_flag=True, help="Erase the key.")
+@click.option("--paper-crc/--no-paper-crc", default=None, help="Accept the paper's constant CRC.")
+@click.option("--aes-only/--no-aes-only", default=None, help="Refuse requests in clear.")
+def set_settings(**options: Any) -> None:
+    """Store settings in the board's flash, and restart it with them. Others stay as they are."""
+    from ksreplay.cli import running
+    from ksreplay.serial.report import describe
+
+    click.echo(describe(running.run(ksreplay.board_set(**options))._replace(pools={}, counters={})))
+
+
+@command.command("console")
+@serial_port_option
+@click.option("--restart", is_flag=True, help="Restart the board first, to see what it says as it starts.")
+def show_console(port: str, restart: bool) -> None:
+    """Show what the board prints, until Ctrl-C."""
+    import asyncio
+    import contextlib
+
+    from ksreplay.cli import running
+
+    async def show() -> None:
+        with contextlib.suppress(asyncio.CancelledError):
+            async for text in ksreplay.board_console(port, restart=restart):
+                click.echo(text, nl=False)
+
+    running.run(show())
+
+
+@command.command("test")
+@serial_port_option
+@click.option(
+    "--board", metavar="HOST[:PORT]", help="The board's address, to test the network and timing too."
+)
+@click.option("--key", metavar="FILE", help="The board's key, to test AES too.")
+@click.option("--late-us", type=click.FloatRange(0), default=100, help="How late a key may be.")
+def run_test(**options: Any) -> None:
+    """Restart the board and run its self-test."""
+    from ksreplay.cli import running
+
+    checks = running.run(ksreplay.board_test(**options))
+    for check in checks:
+        click.echo(f"{'ok' if check.ok else 'FAILED':8}{check.name:14}{check.detail}")
+    if not all(check.ok for check in checks):
+        raise click.ClickException("the board failed its self-test. docs/pic32mz.md says where to look.")

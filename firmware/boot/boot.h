@@ -1,0 +1,7 @@
+/* The resident bootloader. It lies outside the flash that board.h reaches, so it cannot overwrite itself. */
+#pragma once
+
+#include "board.h"
+
+/* Takes one byte from the serial line, and serves and answers the command that it ends. */
+void boot_receive(uint8_t byte);

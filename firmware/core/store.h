@@ -1,0 +1,22 @@
+/* What is kept in the board's flash, and where. Every erase and write is read back. */
+#pragma once
+
+#include "board.h"
+
+#define STORE_SETTINGS(copy) ((copy) * BOARD_SECTOR_BYTES)
+#define STORE_HEADER (HEADER_SECTOR * BOARD_SECTOR_BYTES)
+#define STORE_PROGRAM (PROGRAM_SECTOR * BOARD_SECTOR_BYTES)
+#define STORE_PROGRAM_CAPACITY (BOARD_FLASH_BYTES - STORE_PROGRAM)
+
+/* The image's header and the settings are each a block: a magic number, a format, a body and a CRC. */
+#define BLOCK_HEAD_BYTES 5
+
+void store_seal(uint8_t *block, uint32_t magic, uint8_t format);
+bool store_is_sealed(const uint8_t *block, uint32_t magic, uint8_t format);
+
+/* CRC-32, as zlib has it, of a stretch of flash. */
+uint32_t store_crc(uint32_t offset, uint32_t length);
+
+/* Each returns a STATUS_ constant. */
+uint8_t store_erase(uint32_t offset);
+uint8_t store_write(uint32_t offset, const uint8_t *data, size_t length);

@@ -1,0 +1,21 @@
+"""QEMU's user network, laid out around the board's address."""
+
+from ipaddress import IPv4Address, IPv4Interface
+
+from ksprotocols import constants as c
+
+BOARD = IPv4Interface("10.0.2.15/24")
+GATEWAY = IPv4Address("10.0.2.2")
+
+
+def netdev(board: IPv4Interface, gateway: IPv4Address | None, listen: str, port: int) -> str:
+    """Forwards TCP from `port`, and UDP from the next. Its DHCP server offers the board the same address."""
+    host = gateway or next(address for address in board.network.hosts() if address != board.ip)
+    forwards = (("tcp", port, c.TCP_PORT), ("udp", port + 1, c.UDP_PORT))
+    return ",".join(
+        [
+            f"user,id=net,ipv6=off,net={board.network},host={host},dhcpstart={board.ip}",
+            f"dns={board.network.network_address}",  # Never used, but it must differ from both.
+            *(f"hostfwd={name}:{listen}:{outer}-{board.ip}:{inner}" for name, outer, inner in forwards),
+        ]
+    )
