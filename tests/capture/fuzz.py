@@ -7,6 +7,7 @@ test_fuzz.py runs a seeded slice of the same target without atheris.
 
 import gzip
 import random
+import resource
 import struct
 import sys
 import tempfile
@@ -79,6 +80,13 @@ def check(data, path):
     return False
 
 
+def check_with_memory(data, path):
+    """atheris leaks the result of every array comparison that it traces, so each input has its own bound."""
+    before_kb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    check(data, path)
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before_kb < 64 * 1024
+
+
 def mutate(data, draw: random.Random):
     data = bytearray(data)
     for _ in range(draw.choice([1, 1, 2, 4, 16])):
@@ -94,7 +102,7 @@ if __name__ == "__main__":
         corpus.mkdir()
         for number, seed in enumerate(seeds()):
             (corpus / str(number)).write_bytes(seed)
-        limits = ["-timeout=5", "-rss_limit_mb=500", "-malloc_limit_mb=200", "-max_len=16384"]
+        limits = ["-timeout=5", "-rss_limit_mb=4096", "-max_len=16384"]
         arguments = [sys.argv[0], *limits, *sys.argv[1:], str(corpus)]
-        atheris.Setup(arguments, lambda data: check(data, Path(folder, "input")))
+        atheris.Setup(arguments, lambda data: check_with_memory(data, Path(folder, "input")))
         atheris.Fuzz()
