@@ -16,7 +16,7 @@ from kscapture.runs import Rows
 from kscapture.scan import KEY_FILE, Captures, scan
 from kscapture.summary import count
 from ksprotocols.columns import typed_text, unnamed_text
-from ksprotocols.table import TimingTable
+from ksprotocols.table import Seconds, TimingTable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +32,8 @@ class Conversion:
     """Which replay of the row this is, or −1."""
     run: str
     warnings: list[str]
+    first_dd_s: Seconds
+    """The intervals of each row's first finished attempt, where the table has those of its last."""
 
     def to_frame(self) -> pd.DataFrame:
         return self.table.to_frame()
@@ -98,6 +100,11 @@ def _key_hints(findings: Findings, rows: Rows) -> list[str]:
     return [f"the key may be beside the capture: add --key {key}" for key in keys if key.is_file()]
 
 
+def _intervals_s(times_ns: Ints) -> Seconds:
+    known = times_ns != NO_TIME
+    return np.where(known[:, 1:] & known[:, :-1], np.diff(times_ns) / 1e9, np.nan)
+
+
 def convert(
     captures: Captures,
     *,
@@ -117,12 +124,12 @@ def convert(
     rows = _pick(findings, f"{run:016x}" if isinstance(run, int) else run, text, unobscured)
     if labels is not None:
         rows = attach(rows, labels)
-    known = rows.times_ns != NO_TIME
-    dd_s = np.where(known[:, 1:] & known[:, :-1], np.diff(rows.times_ns) / 1e9, np.nan)
+    dd_s = _intervals_s(rows.times_ns)
+    first_dd_s = dd_s if rows.first_times_ns is None else _intervals_s(rows.first_times_ns)
     warnings = summary.warnings(findings, rows.flows) + rows.caveats + _key_hints(findings, rows)
     if negative := int((dd_s < 0).sum()):
         cause = "datagrams were reordered, or the capture's clock went backwards"
         warnings.append(f"{count(negative, 'negative interval')}: {cause}")
     index, attempts, session, rep = rows.labels.T.copy()
     table = TimingTable(_text(rows, text), rows.subjects, session, rep, dd_s)
-    return Conversion(table, index, attempts, rows.name, warnings)
+    return Conversion(table, index, attempts, rows.name, warnings, first_dd_s)

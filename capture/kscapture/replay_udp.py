@@ -27,6 +27,12 @@ class _Row:
     answered: bool = False
     ended: bool = False
     refused: bool = False
+    asked_again: bool = False
+    """The host repeated its request after the keys had begun."""
+
+    def begin_again(self) -> None:
+        """A board that was reset replays the row from its start, and the two replays must not be mixed."""
+        self.times_ns, self.asked_again = {}, False
 
 
 class ReplayDatagrams:
@@ -75,6 +81,11 @@ class ReplayDatagrams:
         if frame.kind == _KEY and len(frame.body) > c.ROW_ID_BYTES:  # Most frames are, so it is not decoded.
             row, position = self._row(row_id), frame.body[c.ROW_ID_BYTES]
             row.answered = True
+            if row.asked_again and not row.ended:
+                if position in row.times_ns:
+                    row.begin_again()
+                elif position > max(row.times_ns):  # The first replay goes on.
+                    row.asked_again = False
             if position in row.times_ns:
                 self._flow.oddities[Oddity.REPEATED] += 1
             else:
@@ -82,10 +93,13 @@ class ReplayDatagrams:
             return
         match messages.from_frame(frame):
             case Request(label):
-                self._row(row_id).label = label
+                row = self._row(row_id)
+                row.label, row.asked_again = label, bool(row.times_ns)
             case Start(label):
                 row = self._row(row_id)
                 row.label, row.answered = label, True
+                if row.asked_again and not row.ended:
+                    row.begin_again()
             case End():
                 row = self._row(row_id)
                 row.answered = row.ended = True

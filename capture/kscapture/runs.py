@@ -26,6 +26,8 @@ class Rows:
     caveats: list[str]
     requested_us: Ints | None = None
     """For each row in the paper's frame, the intervals that its request named, or −1."""
+    first_times_ns: Ints | None = None
+    """Those of each row's lowest attempt, where rows number their attempts."""
 
     def __len__(self) -> int:
         return len(self.subjects)
@@ -41,14 +43,18 @@ def _arrays(run: Run) -> tuple[Ints, Ints]:
 def _labelled(run: Run) -> Rows:
     """Keeps each row's highest attempt, and of several copies of that, the first that has most keys."""
     labels, times_ns = _arrays(run)
-    order = np.lexsort(((times_ns == NO_TIME).sum(axis=1), -labels[:, 1], labels[:, 0]))
-    order = order[np.diff(labels[order, 0], prepend=-1) != 0]
+    lacking = (times_ns == NO_TIME).sum(axis=1)
+
+    def best(rank: Ints) -> Ints:
+        ranked = np.lexsort((lacking, rank, labels[:, 0]))
+        return ranked[np.diff(labels[ranked, 0], prepend=-1) != 0]
+
+    order = best(-labels[:, 1])
     spare = len(run) - len(order)
     caveats = [f"{count(spare, 'row')} left out for a later attempt or another copy"] if spare else []
     subjects = np.array(run.subjects, np.str_)[order]
-    return Rows(
-        run.name, run.text, subjects, labels[order], times_ns[order], [*dict.fromkeys(run.flows)], caveats
-    )
+    flows, first_ns = [*dict.fromkeys(run.flows)], times_ns[best(labels[:, 1])]
+    return Rows(run.name, run.text, subjects, labels[order], times_ns[order], flows, caveats, None, first_ns)
 
 
 def _unlabelled(run: Run, name: str, own: Ints) -> Rows:

@@ -33,7 +33,6 @@ class Journal:
         content = path.read_bytes() if path.exists() else b""
         whole = content[: content.rfind(b"\n") + 1]  # A kill or a full disk can cut the last line short.
         self.attempts = [self._parse(number, line) for number, line in enumerate(whole.splitlines()[1:], 2)]
-        self._inherited = len(self.attempts), len(whole or _HEADINGS)
         self._file = path.open("ab", buffering=0)
         self._file.truncate(len(whole))
         if not whole:
@@ -60,11 +59,6 @@ class Journal:
     def add(self, attempt: Attempt) -> None:
         self._write(f"{attempt.row},{attempt.number},{' '.join(map(str, attempt.late_ns))}\n".encode())
         self.attempts.append(attempt)
-
-    def forget_this_leg(self) -> None:
-        count, length = self._inherited
-        del self.attempts[count:]
-        self._file.truncate(length)
 
     def latest(self) -> dict[int, Attempt]:
         return {attempt.row: attempt for attempt in self.attempts}

@@ -67,8 +67,6 @@ class Leg:
         try:
             await self._replay(await asyncio.to_thread(self._rows_to_do))
         except BaseException as error:
-            if isinstance(error, dumpcap.DroppedPacketsError):
-                self._journal.forget_this_leg()
             self._stop_early("failed" if isinstance(error, Exception) else "interrupted")
             raise
         finishing = asyncio.create_task(asyncio.to_thread(self._finish))
@@ -223,9 +221,8 @@ class Leg:
                 f"captured, then {_RESUME}."
             )
         run = Run(self._folder, self._manifest)
-        if conversion and len(self._journal.attempts) == len(self._plan.table) and not self._number:
-            for warning in conversion.warnings:  # Replays and resumes leave remnants that need no remark.
-                self._hooks.warn(warning)
+        for warning in conversion.warnings if conversion else ():
+            self._hooks.warn(warning)
         if run.lateness and run.lateness.rows_still_late:
             self._hooks.warn(
                 f"the board sent {run.lateness.rows_still_late:,} rows over {self._late_us:g} µs late in "

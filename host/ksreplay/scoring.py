@@ -26,14 +26,16 @@ def score(
     source: TimingTable, conversion: Conversion | None, latest: dict[int, Attempt], threshold_us: float
 ) -> dict[str, Any]:
     """The `results` of run.json."""
-    rows = list(latest) if conversion is None else conversion.rows.tolist()
+    known = None if conversion is None else conversion.rows >= 0  # Another client's rows have no source.
+    rows = list(latest) if conversion is None else conversion.rows[known].tolist()
     kept = [latest[row] for row in rows if row in latest and latest[row].late_ns]
     figures: dict[str, Any] = {"lateness": _lateness(kept, threshold_us)} if kept else {}
     if conversion:
-        figures["fidelity"] = measure(source.dd_s[rows], conversion.table.dd_s)
-    if conversion and kept:
-        reported = [attempt.row for attempt in kept]
-        sent_s = source.dd_s[reported] + np.diff([attempt.late_ns for attempt in kept]) / 1e9
-        figures["network"] = measure(sent_s, conversion.table.dd_s[np.isin(rows, reported)])
+        observed_s = conversion.table.dd_s[known]
+        figures["fidelity"] = measure(source.dd_s[rows], observed_s)
+        figures["first_attempts"] = measure(source.dd_s[rows], conversion.first_dd_s[known])
+        if reported := [attempt.row for attempt in kept]:
+            sent_s = source.dd_s[reported] + np.diff([attempt.late_ns for attempt in kept]) / 1e9
+            figures["network"] = measure(sent_s, observed_s[np.isin(rows, reported)])
     totals = {"rows": len(rows), "typing_s": round(float(source.dd_s[rows].sum()), 6)}
     return totals | {name: dataclasses.asdict(value) for name, value in figures.items()}

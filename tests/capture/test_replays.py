@@ -62,6 +62,19 @@ def test_the_highest_finished_attempt_is_kept(transport, save):
     conversion = kscapture.convert(save(flow.packets[:-6]), key=KEY)
     assert conversion.attempts.tolist() == [1]
     assert np.array_equal(observed_us(conversion), TABLE_US[1:2])
+    assert np.array_equal(np.rint(conversion.first_dd_s * 1e6), TABLE_US[:1])
+
+
+@pytest.mark.parametrize("start_is_lost", [False, True])
+def test_a_udp_row_that_a_reset_board_begins_again_is_not_mixed(start_is_lost, save):
+    flow = Flow("udp")
+    flow.row(0, TABLE_US[0])
+    del flow.packets[-6:]
+    cut = len(flow.packets)
+    flow.row(0, TABLE_US[0])
+    if start_is_lost:
+        del flow.packets[cut + 1]
+    assert np.array_equal(observed_us(kscapture.convert(save(flow.packets))), TABLE_US[:1])
 
 
 @each_transport

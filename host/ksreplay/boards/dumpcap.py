@@ -20,10 +20,6 @@ _BUFFER_MIB = 64
 _FLUSH_S = 0.6  # The kernel hands packets over in blocks, at least every 250 ms.
 
 
-class DroppedPacketsError(BoardError):
-    """The capture has holes, which would pass for the network's losses."""
-
-
 class Dumpcap(Child):
     name = "dumpcap"
     advice = "Check that the disk has room and that the interface exists."
@@ -79,8 +75,9 @@ async def capturing(interface: str, host: str, port: int, path: Path) -> AsyncIt
             await asyncio.wait([dumpcap.failure], timeout=_FLUSH_S)
         finally:
             await dumpcap.stop()
-        if dumpcap.dropped:
-            raise DroppedPacketsError(
-                f"dumpcap dropped {dumpcap.dropped:,} packets, so {path} cannot be trusted. Use fewer "
-                "--flows, or a quieter machine."
+        if dumpcap.dropped:  # The holes would pass for the network's losses.
+            aside = path.rename(path.with_name(f"incomplete-{path.name}"))
+            raise BoardError(
+                f"dumpcap dropped {dumpcap.dropped:,} packets, so its capture is set aside as {aside}. "
+                "Use fewer --flows, or a quieter machine."
             )
