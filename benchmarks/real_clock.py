@@ -100,7 +100,7 @@ async def main() -> None:
         work = Path(scratch)
         for proto in ("udp", "tcp"):
             options = {"board": "realtime", "tap": "ks0", "flows": arguments.flows, "out": work / proto}
-            run = await ksreplay.send(table, proto=proto, **options)
+            run = await ksreplay.send(table, proto=proto, warn=lambda warning: None, **options)
             assert run.lateness
             show(f"ksreplay {proto}, first attempts", run.first_attempts)
             show(

@@ -47,7 +47,7 @@ def _labelled(run: Run) -> Rows:
 
     def best(rank: Ints) -> Ints:
         ranked = np.lexsort((lacking, rank, labels[:, 0]))
-        return ranked[np.diff(labels[ranked, 0], prepend=-1) != 0]
+        return np.asarray(ranked[np.diff(labels[ranked, 0], prepend=-1) != 0])
 
     order = best(-labels[:, 1])
     spare = len(run) - len(order)
