@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ksreplay.serial.control import board_console, board_info, board_set
     from ksreplay.serial.flashing import flash
     from ksreplay.serial.self_test import board_test
+    from ksreplay.stages import convert, evaluate
     from ksreplay.sweeps import sweep
 
 # Loaded on first use, so that the command line starts quickly.
@@ -25,6 +26,8 @@ _HOMES = {
     "board_set": "serial.control",
     "board_test": "serial.self_test",
     "build_firmware": "firmware.files",
+    "convert": "stages",
+    "evaluate": "stages",
     "flash": "serial.flashing",
     "emulate": "emulator",
     "sweep": "sweeps",
@@ -47,8 +50,10 @@ __all__ = [
     "board_set",
     "board_test",
     "build_firmware",
+    "convert",
     "doctor",
     "emulate",
+    "evaluate",
     "flash",
     "prepare",
     "send",
