@@ -1,0 +1,2 @@
+/* lwIP 2.2 includes this for its overflow checks, which are off. */
+#pragma once
