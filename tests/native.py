@@ -6,18 +6,18 @@ from ksreplay.firmware import recipe
 from ksreplay.firmware.libraries import locate
 
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+FIRMWARE_ID = "0123456789abcdef"
 
 
-def build_native(folder, sources, *flags):
-    """Returns the program made of `sources` and BearSSL."""
+def build_native(folder, sources, *flags, libraries=(recipe.BEARSSL,), compiler="gcc"):
+    """Returns the program made of `sources` and the libraries."""
     (folder / "constants.h").write_text(recipe.constants_header())
-    bearssl = locate(recipe.BEARSSL)
-    includes = [f"-isystem{bearssl / name}" for name in recipe.BEARSSL.includes]
-    library = [bearssl / source for source in recipe.BEARSSL.sources]
-    subprocess.run(["gcc", "-c", "-w", *includes, *library], cwd=folder, check=True)
-    ours = ["-std=c11", "-g", *recipe.WARNINGS, *SANITIZERS, f"-I{folder}", f"-I{recipe.SOURCES / 'core'}"]
+    roots = {library: locate(library) for library in libraries}
+    includes = [f"-isystem{root / name}" for library, root in roots.items() for name in library.includes]
+    includes += [f"-I{path}" for path in (folder, *(recipe.SOURCES / name for name in ("core", "boot", "lwip")))]
+    theirs = [root / source for library, root in roots.items() for source in library.sources]
+    subprocess.run([compiler, "-c", "-w", *flags, *includes, *theirs], cwd=folder, check=True)
+    ours = ["-std=c11", "-g", *recipe.WARNINGS, *SANITIZERS, f'-DFIRMWARE_ID="{FIRMWARE_ID}"']
     program = folder / "program"
-    subprocess.run(
-        ["gcc", *ours, *flags, *includes, *sources, *folder.glob("*.o"), "-o", program], check=True
-    )
+    subprocess.run([compiler, *ours, *flags, *includes, *sources, *folder.glob("*.o"), "-o", program], check=True)
     return program

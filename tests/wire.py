@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from ksprotocols.messages import Draw, Label, Request, RowId
 
 VECTORS = json.loads((Path(__file__).parent / "protocols" / "vectors.json").read_text(encoding="utf-8"))
+SERIAL_VECTORS = json.loads((Path(__file__).parent / "protocols" / "serial_vectors.json").read_text())
 
 u32s = st.integers(0, 2**32 - 1)
 i32s = st.integers(-(2**31), 2**31 - 1)

@@ -53,16 +53,3 @@ void boot_receive(uint8_t byte)
     if (command.kind == SERIAL_RESTART && command_get_mode(&command) == MODE_APPLICATION)
         board_restart(MODE_APPLICATION);
 }
-
-void boot_main(void)
-{
-    bool must_wait = board_boot_init();
-    uint32_t program_bytes = must_wait ? 0 : update_program_bytes();
-    if (program_bytes)
-        board_start_program(STORE_PROGRAM, program_bytes);
-    board_console_write(BANNER("bootloader"));
-    board_console_write(must_wait ? CONSOLE_WAITING "it was asked to\n" : CONSOLE_WAITING "there is no whole image\n");
-    for (uint8_t byte;; boot_receive(byte))
-        while (!board_serial_read(&byte))
-            board_serial_wait();
-}

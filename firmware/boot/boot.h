@@ -1,4 +1,4 @@
-/* The resident bootloader. It lies outside the flash that board.h reaches, so it cannot overwrite itself. */
+/* The bootloader's end of the serial line. */
 #pragma once
 
 #include "board.h"

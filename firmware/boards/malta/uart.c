@@ -11,7 +11,7 @@
 #define LINE_STATUS 5
 #define DIVISOR_LATCH 0x80
 #define EIGHT_BITS 0x03
-#define FIFO_OF_14 0xC7
+#define FIFO_OF_14 0xC1
 #define RECEIVED 0x01
 #define HAS_ROOM 0x20
 /* A peer that does not read must not stop the console. */

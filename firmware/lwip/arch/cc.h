@@ -5,7 +5,7 @@
 
 #define LWIP_NO_INTTYPES_H 1
 #define LWIP_NO_CTYPE_H 1
-#define LWIP_NO_UNISTD_H 1
+#define LWIP_NO_UNISTD_H (!__STDC_HOSTED__) /* Tests build the core for a system that has it. */
 
 _Noreturn void core_panic(const char *why);
 

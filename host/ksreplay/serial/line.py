@@ -16,6 +16,8 @@ _PATIENCE_S = 5
 _TRIES = 12
 """A board is silent once both of these have run out."""
 _ANSWER_S = 0.3
+_RESET_S = 0.03
+"""What arrives during a reset is lost, and would cost a retry."""
 _BYTE_S = 10 / SERIAL_BAUD
 
 _MATCH = "Use the ksreplay that built its firmware."
@@ -79,6 +81,7 @@ class Line:
     async def restart(self, mode: Mode) -> serial.Info:
         """Returns once the board has come up in that mode."""
         await self.ask(Serial.RESTART, bytes([mode]))
+        await asyncio.sleep(_RESET_S)
         info = await self.info()
         if info.mode != mode:
             advice = "Release its button, or flash it." if info.mode == Mode.BOOTLOADER else "Try again."

@@ -1,0 +1,26 @@
+/* The layout of both programs, after their own script has named `flash`. RAM is split between two addresses
+ * for good, so that no line of the cache can be written back over what the Ethernet controller has stored. */
+MEMORY
+{
+    uncached : ORIGIN = 0xA0000000, LENGTH = 26K
+    ram : ORIGIN = 0x80000000 + 26K, LENGTH = 512K - 26K
+}
+
+SECTIONS
+{
+    .text : { KEEP(*(.text.start)) *(.text .text.*) } > flash
+    .rodata : { *(.rodata .rodata.*) . = ALIGN(16); } > flash
+    .data : { data_start = .; *(.data .data.*) . = ALIGN(16); data_end = .; } > ram AT > flash
+    data_image = LOADADDR(.data);
+    .bss (NOLOAD) :
+    {
+        bss_start = .;
+        *(.bss .bss.* COMMON)
+        . = ALIGN(16);
+        bss_end = .;
+        . += 12K;
+        stack_top = .;
+    } > ram AT > ram
+    .uncached (NOLOAD) : { KEEP(*(.retained)) *(.uncached) } > uncached
+    /DISCARD/ : { *(.reset .configuration .MIPS.abiflags .reginfo .note.* .comment .eh_frame) }
+}
