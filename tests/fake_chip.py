@@ -27,7 +27,9 @@ def build(folder):
 
 def write_flash(path, image=None, settings=b""):
     sectors = [settings, b"", *([image.header(), image.program] if image else [])]
-    path.write_bytes(b"".join(sector.ljust(SECTOR_BYTES, b"\xff") for sector in sectors).ljust(2 << 20, b"\xff"))
+    path.write_bytes(
+        b"".join(sector.ljust(SECTOR_BYTES, b"\xff") for sector in sectors).ljust(2 << 20, b"\xff")
+    )
 
 
 def datagram(payload, port=40_000, to=MAC):
@@ -83,7 +85,9 @@ class Chip:
     def boot(self, **how):
         """Returns what the console says, up to the line that tells how the board came up."""
         lines = [line.encode() for line in (c.CONSOLE_READY, c.CONSOLE_WAITING, "asks DHCP")]
-        assert self.run_until(lambda: self.heard.endswith(b"\n") and any(x in self.heard for x in lines), **how)
+        assert self.run_until(
+            lambda: self.heard.endswith(b"\n") and any(x in self.heard for x in lines), **how
+        )
         return self.heard.decode()
 
     def exchange(self, frame):

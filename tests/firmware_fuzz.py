@@ -1,6 +1,6 @@
 """Fuzzes the firmware's frame, record and bootloader parsers under ASan and UBSan.
 
-`python tests/firmware_fuzz.py SECONDS` runs libFuzzer, which needs clang. The tests run a seeded slice with gcc.
+`python tests/firmware_fuzz.py SECONDS` runs libFuzzer, which needs clang. The tests run a seeded slice.
 """
 
 import subprocess
@@ -21,7 +21,10 @@ RAW, WRAPPED, RECORD, BOOTLOADER = (bytes([number]) for number in range(4))
 
 
 def build(folder, *extra, compiler):
-    core = [SOURCES / "core" / f"{name}.c" for name in "frame message record command serial settings store".split()]
+    core = [
+        SOURCES / "core" / f"{name}.c"
+        for name in ["frame", "message", "record", "command", "serial", "settings", "store"]
+    ]
     sources = [*core, HERE / "parsers.c", HERE / "bootloader.c", *extra]
     return build_native(folder, sources, "-O1", f"-I{HERE}", compiler=compiler)
 
@@ -46,7 +49,9 @@ def seeds():
     update += 2 * _command(Serial.COMMIT) + _command(Serial.RESTART, bytes([Mode.APPLICATION]))
     change = _command(Serial.SET, serial.set_arguments(Setting.KEY, serial.Settings(Setting.KEY), b"key"))
     info = _piece(0, b"junk" + serial.command(Serial.INFO, 1))
-    yield from (BOOTLOADER + pieces for pieces in (update, 2 * update, 3 * change + info, change + update + info))
+    yield from (
+        BOOTLOADER + pieces for pieces in (update, 2 * update, 3 * change + info, change + update + info)
+    )
 
 
 def main(seconds):

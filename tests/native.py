@@ -14,10 +14,14 @@ def build_native(folder, sources, *flags, libraries=(recipe.BEARSSL,), compiler=
     (folder / "constants.h").write_text(recipe.constants_header())
     roots = {library: locate(library) for library in libraries}
     includes = [f"-isystem{root / name}" for library, root in roots.items() for name in library.includes]
-    includes += [f"-I{path}" for path in (folder, *(recipe.SOURCES / name for name in ("core", "boot", "lwip")))]
+    includes += [
+        f"-I{path}" for path in (folder, *(recipe.SOURCES / name for name in ("core", "boot", "lwip")))
+    ]
     theirs = [root / source for library, root in roots.items() for source in library.sources]
     subprocess.run([compiler, "-c", "-w", *flags, *includes, *theirs], cwd=folder, check=True)
     ours = ["-std=c11", "-g", *recipe.WARNINGS, *SANITIZERS, f'-DFIRMWARE_ID="{FIRMWARE_ID}"']
     program = folder / "program"
-    subprocess.run([compiler, *ours, *flags, *includes, *sources, *folder.glob("*.o"), "-o", program], check=True)
+    subprocess.run(
+        [compiler, *ours, *flags, *includes, *sources, *folder.glob("*.o"), "-o", program], check=True
+    )
     return program

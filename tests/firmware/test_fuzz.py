@@ -13,7 +13,9 @@ def mutated(seed, seeds, draw):
     for _ in range(draw.choice([0, 1, 1, 2, 3, 8])):
         at, other = draw.randint(1, len(data)), draw.choice(seeds)
         start = draw.randrange(len(other))
-        new = draw.choice([draw.randbytes(1), draw.randbytes(1), b"\0", b"\xff", b"", other[start : start + 80]])
+        new = draw.choice(
+            [draw.randbytes(1), draw.randbytes(1), b"\0", b"\xff", b"", other[start : start + 80]]
+        )
         data[at : at + draw.choice([1, 1, 1, 0, 16])] = new
     return len(data).to_bytes(2, "little") + data
 

@@ -51,7 +51,9 @@ def power_on(native, flash):
 def update(chip, image, write_bytes=1008):
     """Returns the first status that is not OK, or None if the chip fell silent."""
     starts = range(0, len(image.program), write_bytes)
-    writes = [(Serial.WRITE, serial.write_arguments(at, image.program[at : at + write_bytes])) for at in starts]
+    writes = [
+        (Serial.WRITE, serial.write_arguments(at, image.program[at : at + write_bytes])) for at in starts
+    ]
     for command in [(Serial.BEGIN, image.header()), *writes, (Serial.COMMIT,)]:
         if not (answer := chip.ask(*command)) or answer.status:
             return answer and answer.status
@@ -199,7 +201,8 @@ def test_only_a_sound_generator_gives_a_seed(power_on, rng):
 
 
 @pytest.mark.parametrize(
-    ("phy", "said"), [("absent", "no PHY answers"), ("unplugged", "no link"), ("half", "timings will be wrong")]
+    ("phy", "said"),
+    [("absent", "no PHY answers"), ("unplugged", "no link"), ("half", "timings will be wrong")],
 )
 def test_a_bad_link_is_named_and_the_serial_line_still_works(power_on, flash, phy, said):
     write_flash(flash, OLD)
@@ -229,6 +232,8 @@ def test_the_image_fits_the_chip(ksreplay, tmp_path):
         data = (tmp_path / name).read_bytes()
         assert (struct.unpack_from("<I", data, 24)[0], elf.flatten(data)[0]) == (entry, entry & 0x1FFFFFFF)
         segments = [struct.unpack_from("<6I", data, 52 + 32 * n) for n in range(data[44])]
-        in_ram = sorted((at & 0x1FFFFFFF, size) for _, _, at, _, _, size in segments if size and at & 0x1F000000 == 0)
+        in_ram = sorted(
+            (at & 0x1FFFFFFF, size) for _, _, at, _, _, size in segments if size and at & 0x1F000000 == 0
+        )
         ends = [at + size for at, size in in_ram]
         assert all(end <= at for end, (at, _) in zip(ends, [*in_ram[1:], (512 << 10, 0)], strict=True))

@@ -26,7 +26,12 @@ TARGET_FLAGS = (
     *("-ffunction-sections", "-fdata-sections", "-fno-strict-aliasing"),
 )
 # libgcc is built for hard float. Its 64-bit division, the only part that we use, is right all the same.
-LINK_FLAGS = ("-nostdlib", "-static", "-no-pie", "-Wl,--gc-sections,--nmagic,--no-warn-mismatch,--build-id=none")
+LINK_FLAGS = (
+    "-nostdlib",
+    "-static",
+    "-no-pie",
+    "-Wl,--gc-sections,--nmagic,--no-warn-mismatch,--build-id=none",
+)
 
 
 class Library(NamedTuple):

@@ -1,0 +1,281 @@
+"""`flash`, `board` and `emulate --flash`, against the bootloader and the application in QEMU."""
+
+import asyncio
+import contextlib
+import json
+import os
+import pty
+import random
+import re
+import socket
+import stat
+import subprocess
+
+import numpy as np
+import pytest
+import serial as pyserial
+
+import ksreplay as api
+from boards import Client, request, running_board, table_of, wait_until
+from cable import cable
+from ksprotocols.constants import Cipher, Mode, Serial, Setting
+from ksprotocols.messages import End, Hello, Start, encode
+from ksprotocols.serial import command
+from ksprotocols.stored import Image
+from ksprotocols.table_writer import write_table
+from ksreplay import KsError, datasets, firmware
+from ksreplay.errors import OptionError
+from ksreplay.firmware import build
+from ksreplay.firmware.files import read_image
+from ksreplay.programs import GCC
+from ksreplay.serial import line
+
+PSK = random.Random(6).randbytes(32)
+
+
+@pytest.fixture
+def key(tmp_path):
+    (path := tmp_path / "key").write_text(PSK.hex())
+    return path
+
+
+@pytest.fixture
+def emulator(program):
+    """Starts the command, and kills it at the end. Yields its HOST:PORT and its serial URL."""
+
+    @contextlib.contextmanager
+    def start(*options):
+        words = [program, "emulate", "--port", "0", "--serial-port", "0", *options]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+            try:
+                yield re.fullmatch(
+                    r"ready: tcp (\S+) udp \S+ serial (\S+)\n", process.stdout.readline()
+                ).groups()
+            finally:
+                process.kill()
+
+    return start
+
+
+def with_board(flash, job, **options):
+    async def run():
+        async with api.emulate(port=0, flash=flash, serial_port=0, **options) as board:
+            return await job(board)
+
+    return asyncio.run(run())
+
+
+def test_a_blank_flash_is_flashed_and_keeps_image_and_settings(ksreplay, emulator, key, tmp_path):
+    flash = tmp_path / "a,b.flash"
+    with emulator("--flash", flash) as (_, url):
+        assert "written and verified" in ksreplay("flash", "--port", url).stdout
+        options = ["--address", "192.168.7.9/24", "--key", key, "--paper-crc", "--aes-only"]
+        assert PSK.hex() not in ksreplay("board", "set", "--port", url, *options).stdout
+        assert "another emulator" in ksreplay("emulate", "--port", 0, "--flash", flash, status=1).stderr
+    assert stat.S_IMODE(flash.stat().st_mode) == 0o600
+    write_table(table_of([[0.01, 0.02]] * 2), tmp_path / "in.csv")
+    with emulator("--flash", flash) as (board, url):
+        options = ["--proto", "tcp-aes256", "--key", key, "--board", board, "--out", tmp_path / "run"]
+        ksreplay("send", tmp_path / "in.csv", *options)
+        info = json.loads(ksreplay("board", "info", "--port", url, "--json").stdout)
+    assert np.isfinite(datasets.load(tmp_path / "run").table.dd_s).sum() == 4
+    wanted = {"address": "192.168.7.9/24", "gateway": None, "dhcp": False}
+    assert info["stored"] == info["settings"] == wanted | {"key": True, "paper_crc": True, "aes_only": True}
+    assert info["counters"]["rows_served"] >= 2
+
+
+def test_dhcp_the_console_and_the_self_test(flash_file, key):
+    async def job(board):
+        await api.board_set(board.serial_url, dhcp=True, key=key)
+        text = ""
+        async with contextlib.aclosing(api.board_console(board.serial_url, restart=True)) as console:
+            while "ready\n" not in text:
+                text += await anext(console)
+        assert text.splitlines()[1:3] == ["ksreplay asks DHCP for an address", "ksreplay address 10.0.2.15"]
+        return await api.board_test(board.serial_url, f"{board.host}:{board.port}", key=key, late_us=1e9)
+
+    checks = {check.name: check for check in with_board(flash_file, job)}
+    assert "s on the board took" in checks.pop("clock").detail  # These two verdicts depend on the load.
+    assert "retries" in checks.pop("serial line").detail
+    assert [check for check in checks.values() if not check.ok] == []
+    assert {"address", "aes", "longest row", "16 flows", "memory"} <= set(checks)
+
+
+def test_options_win_over_stored_settings_and_the_key_never_comes_back(flash_file, key):
+    heard = bytearray()
+
+    async def job(board):
+        async with cable(board.serial_url, to_host=lambda data: heard.extend(data) or data) as url:
+            return await api.board_set(url, key=key, paper_crc=True, aes_only=True)
+
+    info = with_board(flash_file, job, paper_crc=False)
+    assert info.stored.flags == Setting.KEY | Setting.PAPER_CRC | Setting.AES_ONLY
+    assert info.settings.flags == Setting.KEY | Setting.AES_ONLY | Setting.SEED
+    assert PSK[:8] not in heard
+    assert PSK in flash_file.read_bytes()
+
+    async def remove(board):
+        with pytest.raises(KsError, match="would serve AES only and have no key"):
+            await api.board_set(board.serial_url, no_key=True)
+        await api.board_set(board.serial_url, no_key=True, aes_only=False)
+
+    with_board(flash_file, remove)
+    assert PSK not in flash_file.read_bytes()
+
+
+def test_a_restart_does_not_repeat_the_boards_random(flash_file, key):
+    async def job(board):
+        randoms = set()
+        for _ in range(2):
+            await api.board_set(board.serial_url, key=key)
+            with Client(board, tcp=True) as client:
+                randoms.add(client.ask(Hello(Cipher.AES128, bytes(16))).random)
+        return randoms
+
+    assert len(with_board(flash_file, job)) == 2
+
+
+def test_nothing_is_written_while_a_row_runs_or_for_another_board(flash_file, flashed, tmp_path):
+    (tmp_path / "other.bin").write_bytes(Image("pic32mz", "x", bytes(16)).pack())
+    (tmp_path / "huge.bin").write_bytes(Image("malta", "x", bytes(2 << 20)).pack())
+
+    async def job(board):
+        with Client(board, tcp=True) as client:
+            client.sendall(encode(request(interval_us=500_000_000)))
+            assert isinstance(client.message(), Start)
+            for refused, why in [
+                (api.flash(board.serial_url), "is replaying rows"),
+                (api.board_set(board.serial_url, dhcp=True), "is replaying rows"),
+                (api.flash(board.serial_url, tmp_path / "other.bin"), "is for the pic32mz board"),
+                (api.flash(board.serial_url, tmp_path / "huge.bin"), "has room for 1,048,576"),
+            ]:
+                with pytest.raises(KsError, match=why):
+                    await refused
+
+    with_board(flash_file, job)
+    assert flash_file.read_bytes() == flashed
+
+
+def test_lost_and_damaged_bytes_are_retried(tmp_path, monkeypatch):
+    monkeypatch.setattr(line, "_ANSWER_S", 0.03)
+
+    def noisy(rate):
+        draw = random.Random(rate)
+        fates = [lambda byte: b"", lambda byte: bytes([byte ^ 1 << draw.randrange(8)])]
+        return lambda data: b"".join(
+            draw.choice(fates)(b) if draw.random() < rate else bytes([b]) for b in data
+        )
+
+    async def job(board):
+        async with cable(board.serial_url, noisy(1 / 5000), noisy(1 / 300)) as url:
+            return await api.flash(url)
+
+    done = with_board(tmp_path / "flash", job)
+    assert done.retries > 10
+    assert read_image(firmware.image()).program in (tmp_path / "flash").read_bytes()
+
+
+def test_a_failed_erase_is_named_and_the_old_image_stays(flash_file):
+    async def job(board):
+        for refused in (api.flash(board.serial_url), api.board_set(board.serial_url, dhcp=True)):
+            with pytest.raises(KsError, match="could not erase its flash"):
+                await refused
+
+    flash_file.chmod(0o400)
+    with_board(flash_file, job)
+    assert with_board(flash_file, lambda board: api.board_info(board.serial_url)).mode == Mode.APPLICATION
+
+
+def test_the_button_rescues_a_board_whose_image_hangs(flash_file, tmp_path, monkeypatch):
+    monkeypatch.setattr(line, "_ANSWER_S", 0.03)
+    (tmp_path / "hang.bin").write_bytes(Image.of("malta", "hang", bytes.fromhex("ffff001000000000")).pack())
+
+    async def job(board):
+        def impatient(done, total):
+            if done == total:
+                monkeypatch.setattr(line, "_PATIENCE_S", 2)
+
+        with pytest.raises(KsError, match="did not start: no board answers"):
+            await api.flash(board.serial_url, tmp_path / "hang.bin", progress=impatient)
+
+    with_board(flash_file, job)
+    monkeypatch.undo()
+    info = with_board(flash_file, lambda board: api.board_info(board.serial_url), bootloader=True)
+    assert info.mode == Mode.BOOTLOADER
+
+
+def test_a_wrong_or_busy_port_is_named(ksreplay, tmp_path):
+    def error(port):
+        return ksreplay("flash", "--port", port, status=1).stderr
+
+    assert "No such file or directory. Check the name" in error(tmp_path / "ttyNone")
+    assert "--port takes a serial device" in error("nonsense://x")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert "Nothing listens there" in error(f"socket://127.0.0.1:{closed.getsockname()[1]}")
+    ours, theirs = pty.openpty()
+    with os.fdopen(ours), os.fdopen(theirs), pyserial.Serial(os.ttyname(theirs), exclusive=True):
+        assert "It is busy" in error(os.ttyname(theirs))
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({}, "at least one"),
+        *(({"address": bad}, "--address takes") for bad in ("10.0.0.1", "10.0.0.0/24", "224.0.0.1/24", "x")),
+        ({"address": "10.0.0.1/24", "gateway": "10.0.1.1"}, "--gateway takes"),
+        ({"address": "10.0.0.1/24", "dhcp": True}, "not both"),
+        ({"key": "key"}, "would show the key"),
+    ],
+)
+def test_bad_settings_are_refused_before_the_port_is_opened(options, why, tmp_path):
+    with pytest.raises(OptionError, match=why):
+        asyncio.run(api.board_set(f"spy://{tmp_path}/none", **options))
+
+
+def test_a_prepared_cache_needs_no_compiler(tmp_path, monkeypatch):
+    asyncio.run(api.prepare())
+    monkeypatch.setattr(build, "GCC", GCC._replace(name="no-such-compiler"))
+    info = with_board(tmp_path / "flash", lambda board: api.board_info(board.serial_url))
+    assert info.firmware == read_image(firmware.image()).firmware
+
+
+def test_a_file_that_is_not_a_flash_is_left_alone(tmp_path):
+    (path := tmp_path / "thesis").write_text("text")
+    with pytest.raises(KsError, match="is not a flash file"):
+        with_board(path, None)
+    assert path.read_text() == "text"
+
+
+def test_counters_and_pools_and_no_late_key_under_a_flood_of_commands():
+    """On the virtual clock, where lateness does not depend on this machine."""
+
+    def info():
+        return asyncio.run(api.board_info(board.serial_url))
+
+    with running_board(serial_port=0) as board:
+        with pytest.raises(KsError, match="has no flash"):
+            asyncio.run(api.flash(board.serial_url))
+        with Client(board, tcp=True) as client:
+            client.sendall(b"junk")
+            client.ask(request(interval_us=1))
+            with socket.create_connection(("127.0.0.1", int(board.serial_url.rpartition(":")[2]))) as flood:
+                flood.sendall((b"\x7e\xe7\xe7" + command(Serial.INFO, 1)) * 320)
+                answers = flood.makefile("rb")
+                ends = []
+                for row in range(30):
+                    client.sendall(encode(request(row, "x" * 256, 500 + 13 * row)))
+                    assert len(answers.read(2000)) == 2000
+                    ends.append(client.answer())
+                answers.close()
+            assert all(isinstance(end, End) and max(end.late_ns) < 1000 for end in ends)
+            assert {name for name, use in info().pools.items() if use.used} >= {"flows", "tcp_pcbs"}
+        assert wait_until(lambda: not any(use.used for use in info().pools.values()))
+        last = info()
+    assert last.counters | {"serial_junk_bytes": 0} == {
+        "rows_served": 30,
+        "refusals": 1,
+        "junk_bytes": 4,
+        "serial_junk_bytes": 0,
+    }
+    assert last.counters["serial_junk_bytes"] > 0
