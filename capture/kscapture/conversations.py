@@ -1,6 +1,8 @@
 """Sorts segments into conversations, and hands those that look like keystrokes to a decoder."""
 
-from collections import OrderedDict
+import math
+from bisect import bisect_right
+from collections import Counter, OrderedDict
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -74,6 +76,8 @@ class _Conversation:
         self._streams = (Reassembler(self.flow), Reassembler(self.flow)) if is_tcp else None
         self._syns: dict[int, tuple[int, int]] = {}
         self._last_ns = [0, 0]
+        self._clock_steps = findings.clock_steps
+        self._first_place, self._last_place = math.inf, 0
 
     def accepts_syn(self, side: int, sequence: int, time_ns: int) -> bool:
         """False if the SYN opens another connection between the same ports."""
@@ -97,6 +101,8 @@ class _Conversation:
                 if batch.times_ns[start] < self._last_ns[side]:
                     self.flow.oddities[Oddity.BACKWARDS] += 1
                 self._last_ns[side] = int(batch.times_ns[stop - 1])
+                self._first_place = min(self._first_place, int(batch.places[start]))
+                self._last_place = max(self._last_place, int(batch.places[stop - 1]))
                 own = self._streams[side].feed(arrivals) if self._streams else [arrivals.piece]
                 pieces += [(side, piece) for piece in own]
         self._decoder.feed(pieces)
@@ -105,6 +111,9 @@ class _Conversation:
         streams = enumerate(self._streams or ())
         self._decoder.feed([(side, piece) for side, stream in streams for piece in stream.close()])
         self._decoder.close()
+        # A step that is shorter than the pause between two keys leaves the flow's own timestamps in order.
+        before, until = (bisect_right(self._clock_steps, at) for at in (self._first_place, self._last_place))
+        self.flow.oddities |= Counter({Oddity.BACKWARDS: until - before})
 
 
 class Conversations:

@@ -100,6 +100,8 @@ class Findings:
         self.runs: dict[tuple[int | str, str], Run] = {}
         self.warm_ups_ns: defaultdict[str, list[int]] = defaultdict(list)
         """When the paper's client warmed up, by the name of its run."""
+        self.clock_steps = array("q")
+        """The place of each packet whose timestamp is well before that of its interface's previous one."""
         self._subjects: dict[str, str] = {}
         self._names: Counter[str] = Counter()
 

@@ -36,6 +36,7 @@ class Packets:
     start: Ints
     captured_bytes: Ints
     wire_bytes: Ints
+    interface: Ints
 
 
 def gather(buffer: bytearray, offsets: Ints, layout: np.dtype[Any]) -> NDArray[Any]:

@@ -53,9 +53,8 @@ class PcapParser:
             number = np.arange(self.packets + 1, self.packets + 1 + count)
             self.packets += count
             link_type = np.full(count, self._link_type)
-            yield Packets(
-                buffer, number, time_ns[:count], link_type, start[:count], captured[:count], wire[:count]
-            )
+            time_ns, start, captured, wire = (own[:count] for own in (time_ns, start, captured, wire))
+            yield Packets(buffer, number, time_ns, link_type, start, captured, wire, np.zeros_like(number))
 
     def _walk(self, buffer: bytearray, size: int) -> list[int]:
         captured_at = struct.Struct(f"{self._order}8xI").unpack_from

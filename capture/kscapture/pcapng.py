@@ -160,4 +160,4 @@ class PcapngParser:
             time_ns[own], link_type[own] = interface.times_ns(ticks[own]), interface.link_type
         time_ns[simple] = NO_TIME
         if len(number):
-            yield Packets(buffer, number, time_ns, link_type, start, captured, wire)
+            yield Packets(buffer, number, time_ns, link_type, start, captured, wire, index)

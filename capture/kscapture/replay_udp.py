@@ -1,7 +1,7 @@
 """Rows from a UDP flow. Each key names its row and its position, so loss and reordering move nothing."""
 
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate, chain
 
 from kscapture import signatures
 from kscapture.findings import Drop, Findings, Flow, Oddity
@@ -15,6 +15,9 @@ from ksprotocols.messages import End, Hello, Label, Part, Refusal, Request, Star
 
 _OPEN_ROWS = 32
 """A row takes late datagrams until this many later rows have begun on its flow."""
+_COPY_NS = 50_000_000
+"""A host waits longer than this before it repeats a request, so an earlier copy is the network's."""
+_FAST_CLOCK = 0.999
 _KEY = int(c.Kind.KEY)
 _OURS = bytes([c.SOH, c.MARK])
 
@@ -27,12 +30,40 @@ class _Row:
     answered: bool = False
     ended: bool = False
     refused: bool = False
-    asked_again: bool = False
-    """The host repeated its request after the keys had begun."""
+    intervals_us: tuple[int, ...] = ()
+    asked_ns: int | None = None
+    asked_again_ns: int | None = None
+    """When the host repeated its request, if no new key has come since."""
+    before: list[tuple[int, dict[int, int]]] = field(default_factory=list)
+    """For each time that the row seemed to begin again: when it was asked for, and the keys until then."""
+
+    def ask(self, request: Request, time_ns: int) -> None:
+        self.label, self.intervals_us = request.label, request.intervals_us
+        is_copy = self.asked_ns is not None and time_ns - self.asked_ns < _COPY_NS
+        if self.times_ns and self.asked_again_ns is None and not is_copy:
+            self.asked_again_ns = time_ns
+        self.asked_ns = time_ns
 
     def begin_again(self) -> None:
         """A board that was reset replays the row from its start, and the two replays must not be mixed."""
-        self.times_ns, self.asked_again = {}, False
+        if self.asked_again_ns is not None and not self.ended:
+            self.before.append((self.asked_again_ns, self.times_ns))
+            self.times_ns, self.asked_again_ns = {}, None
+
+    def one_replay(self) -> dict[int, int]:
+        """Late copies look like a new beginning too, but the keys after them come too soon to be one's."""
+        times_ns = self.times_ns
+        for asked_ns, earlier_ns in reversed(self.before):
+            due_ns = accumulate((1000 * _FAST_CLOCK * value for value in self.intervals_us), initial=0.0)
+            too_soon = [
+                times_ns[position] - asked_ns < due
+                for position, due in enumerate(due_ns)
+                if position in times_ns and position not in earlier_ns
+            ]
+            if 2 * sum(too_soon) < len(too_soon):
+                break
+            times_ns = times_ns | earlier_ns
+        return times_ns
 
 
 class ReplayDatagrams:
@@ -81,25 +112,23 @@ class ReplayDatagrams:
         if frame.kind == _KEY and len(frame.body) > c.ROW_ID_BYTES:  # Most frames are, so it is not decoded.
             row, position = self._row(row_id), frame.body[c.ROW_ID_BYTES]
             row.answered = True
-            if row.asked_again and not row.ended:
+            if row.asked_again_ns is not None:
                 if position in row.times_ns:
                     row.begin_again()
                 elif position > max(row.times_ns):  # The first replay goes on.
-                    row.asked_again = False
+                    row.asked_again_ns = None
             if position in row.times_ns:
                 self._flow.oddities[Oddity.REPEATED] += 1
             else:
                 row.times_ns[position] = time_ns
             return
         match messages.from_frame(frame):
-            case Request(label):
-                row = self._row(row_id)
-                row.label, row.asked_again = label, bool(row.times_ns)
+            case Request() as request:
+                self._row(row_id).ask(request, time_ns)
             case Start(label):
                 row = self._row(row_id)
                 row.label, row.answered = label, True
-                if row.asked_again and not row.ended:
-                    row.begin_again()
+                row.begin_again()
             case End():
                 row = self._row(row_id)
                 row.answered = row.ended = True
@@ -133,7 +162,8 @@ class ReplayDatagrams:
         if row.label is None:
             self._flow.dropped[Drop.NO_BEGINNING] += 1
             return
-        times_ns = [row.times_ns.get(position, NO_TIME) for position in range(len(row.label.text))]
+        arrived_ns = row.one_replay()
+        times_ns = [arrived_ns.get(position, NO_TIME) for position in range(len(row.label.text))]
         # A key that the capture could not have seen must not pass for one that the network lost.
         if NO_TIME in times_ns and not row.ended:
             self._flow.dropped[without_end] += 1

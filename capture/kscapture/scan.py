@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from kscapture import headers
 from kscapture.conversations import Conversations
 from kscapture.errors import CaptureError
 from kscapture.findings import FILE_SHIFT, Findings
-from kscapture.packets import NO_TIME
+from kscapture.packets import NO_TIME, Ints, Packets
 from kscapture.reader import BATCH_BYTES, CaptureFile
 from ksprotocols.constants import PSK_BYTES
 from ksprotocols.keyfile import read_key
@@ -16,6 +18,8 @@ Captures = Sequence[Path | str] | Path | str
 KEY_FILE = "run.key"
 _RING_OVERLAP_NS = 2 * 10**9
 """A tool that captures several interfaces writes their packets somewhat out of order."""
+_CLOCK_STEP_NS = 10**7
+"""One interface's packets are far less out of order than this, unless the clock was set back."""
 
 
 def _named(captures: Captures) -> list[Path]:
@@ -51,6 +55,19 @@ def _first_time_ns(path: Path) -> int:
     return next((int(packets.time_ns[0]) for packets in CaptureFile(path, batch_bytes=4096)), NO_TIME)
 
 
+def _clock_steps(packets: Packets, latest_ns: dict[int, int]) -> Ints:
+    """The numbers of the packets before which the clock went back. Updates each interface's `latest_ns`."""
+    timed = np.flatnonzero(packets.time_ns != NO_TIME)
+    order = timed[np.argsort(packets.interface[timed], kind="stable")]
+    interfaces, times_ns = packets.interface[order], packets.time_ns[order]
+    firsts = np.flatnonzero(np.diff(interfaces, prepend=-1))
+    lasts = np.flatnonzero(np.diff(interfaces, append=-1))
+    before_ns = np.roll(times_ns, 1)
+    before_ns[firsts] = [latest_ns.get(own, 0) for own in interfaces[firsts].tolist()]
+    latest_ns.update(zip(interfaces[lasts].tolist(), times_ns[lasts].tolist(), strict=True))
+    return np.sort(packets.number[order[before_ns - times_ns > _CLOCK_STEP_NS]])
+
+
 def scan(captures: Captures, key: bytes | None = None, batch_bytes: int = BATCH_BYTES) -> Findings:
     if key is not None and len(key) != PSK_BYTES:
         raise CaptureError(f"the key has {len(key)} bytes, not {PSK_BYTES}. Read it with keyfile.read_key.")
@@ -60,13 +77,14 @@ def scan(captures: Captures, key: bytes | None = None, batch_bytes: int = BATCH_
     findings = Findings(paths, key or _folder_key(captures))
     conversations, last_ns = Conversations(findings), NO_TIME
     for index, path in enumerate(paths):
-        file = CaptureFile(path, batch_bytes)
+        file, latest_ns = CaptureFile(path, batch_bytes), dict[int, int]()
         for count, packets in enumerate(file):
             # Flows continue from one ring file to the next, but files that overlap are separate captures.
             if count == 0 and int(packets.time_ns[0]) < last_ns - _RING_OVERLAP_NS:
                 conversations.close()
             last_ns = int(packets.time_ns[-1])
             findings.packets += len(packets.number)
+            findings.clock_steps.extend((_clock_steps(packets, latest_ns) + (index << FILE_SHIFT)).tolist())
             conversations.feed(headers.parse(packets, findings.others), index << FILE_SHIFT)
         findings.warnings += file.warnings
     conversations.close()

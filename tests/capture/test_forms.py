@@ -219,3 +219,17 @@ def test_a_clock_that_steps_back_is_reported(kind, step_ns, save):
     step_ns += packets[at].time_ns - packets[at - 2].time_ns
     packets[at:] = [packet.but(time_ns=packet.time_ns - step_ns) for packet in packets[at:]]
     assert any("backwards" in warning for warning in kscapture.convert(save(packets), key=KEY).warnings)
+
+
+@pytest.mark.parametrize("on_own_interface", [False, True])
+def test_a_step_back_between_two_keys_shows_in_other_traffic(on_own_interface, save):
+    packets = replay("udp", TABLE_US[:1], flows=1)
+    other = Talk("udp", server_port=53, now_ns=packets[9].time_ns - 10**6)
+    other.client(b"query")
+    if on_own_interface:  # Its packets are merely written late, and the clock is sound.
+        late = other.packets[0].but(time_ns=EPOCH_NS)
+        packets = [each for packet in packets for each in (packet, late)]
+    else:
+        packets[9:] = other.packets + [each.but(time_ns=each.time_ns - 30 * 10**6) for each in packets[9:]]
+    warnings = kscapture.convert(save(pcapng(packets, [Interface()] * (1 + on_own_interface)))).warnings
+    assert ["backwards" in warning for warning in warnings] == [True] * (not on_own_interface)

@@ -77,6 +77,15 @@ def test_a_udp_row_that_a_reset_board_begins_again_is_not_mixed(start_is_lost, s
     assert np.array_equal(observed_us(kscapture.convert(save(flow.packets))), TABLE_US[:1])
 
 
+@pytest.mark.parametrize("lag_ms", [1, 60, 300, 1500])
+@pytest.mark.parametrize("copied", [slice(2, None), slice(2, 4), slice(2, 5)], ids=["all", "start", "key"])
+def test_late_udp_copies_do_not_pass_for_a_reset_board(copied, lag_ms, save):
+    flow = Flow("udp")
+    flow.row(0, TABLE_US[0])
+    flow.packets += [each.but(time_ns=each.time_ns + lag_ms * 10**6) for each in flow.packets[copied]]
+    assert np.array_equal(observed_us(kscapture.convert(save(merged(flow)))), TABLE_US[:1])
+
+
 @each_transport
 @pytest.mark.parametrize("later_s", [0, 1, 3600])
 def test_boards_with_the_same_ports_stay_apart(transport, later_s, save):
