@@ -81,3 +81,18 @@ def test_a_real_log(shared):
         table = read_table(shared / "data" / "keypad-events.csv")
     assert (len(table), len(set(table.subjects)), len(table.text)) == (600, 30, 11)
     assert (table.dd_s[0, 0], table.hold_s[0, 0]) == (0.453, 0.078)
+
+
+def test_a_log_with_its_newest_line_first_is_cut_after_each_return(read):
+    strokes = [f"{key},{5000 * rep + ms}" for rep in range(4) for key, ms in (("a", 0), ("enter", 100 + rep))]
+    table = read("\n".join(["key,time", *strokes[::-1]]))
+    assert (table.text, table.dd_s.ravel().tolist()) == ("a\r", [0.1, 0.101, 0.102, 0.103])
+
+
+@pytest.mark.parametrize("order", [sorted, reversed])
+@pytest.mark.parametrize("label", ["rep", "session"])
+def test_presses_find_their_releases_in_any_order_of_lines(read, label, order):
+    events = ["1,l,down,0", "1,l,up,50", "1,l,down,200", "1,l,up,270", "1,o,down,500", "1,o,up,580"]
+    table = read("\n".join([f"{label},key,event,time", *order(events)]))
+    assert (table.text, table.dd_s.tolist()) == ("llo", [[0.2, 0.3]])
+    assert table.hold_s.tolist() == [[0.05, 0.07, 0.08]]

@@ -245,3 +245,28 @@ def test_the_cmu_file(cmu_csv):
     assert table.text == ".tie5Roanl\r"
     expected = np.loadtxt(cmu_csv, delimiter=",", skiprows=1, usecols=range(3, 34))
     assert np.array_equal(np.column_stack(list(table.timing_columns().values())), expected)
+
+
+@pytest.mark.parametrize(
+    ("most", "odd"), [("0.25,0.125", "250,125"), ("250,125", "0.25,0.125")], ids=["ms among s", "s among ms"]
+)
+def test_a_few_rows_in_another_unit_bring_a_warning(read, most, odd):
+    rows = [f"ann,1,{rep},{most}" for rep in range(9)] + [f"ann,2,1,{odd}"]
+    read("\n".join(["subject,session,rep,DD.a.b,DD.b.c", *rows]), "subject ann, session 2, rep 1")
+
+
+def test_one_long_pause_is_no_other_unit(read):
+    read("subject,DD.a.b,DD.b.c\n" + "ann,0.25,0.125\n" * 9 + "ann,0.25,600\n")
+
+
+def test_files_joined_end_to_end_each_with_a_byte_order_mark(read):
+    assert len(read(("\ufeff" + CLEAN) * 2)) == 6
+
+
+def test_a_row_that_was_commented_out_brings_a_warning(read):
+    read(CLEAN.replace("007,2", "#007,2"), "line 3 counts as a row of the subject '#007'")
+
+
+@pytest.mark.parametrize("code", ["-1", "-999"])
+def test_a_code_for_missing_values_brings_a_warning(read, code):
+    read(CLEAN.replace("0.400", code), f"only negative time is {code}, in 1 of")

@@ -40,7 +40,9 @@ def _data_rows(sheet: Sheet) -> Iterator[Row]:
     named = max(index for index, heading in enumerate(headings) if heading) + 1
     for line, cells in sheet.rows:
         if not (len(cells) > probe and cells[probe][-1:].isdigit() and cells[probe] != headings[probe]):
-            if _DECORATION.fullmatch("".join(cells)) or [cell.strip() for cell in cells] == headings:
+            # Files that were joined end to end repeat their headings, each with its byte-order mark.
+            repeats = [cell.strip().lstrip("\ufeff").strip('"') for cell in cells] == headings
+            if repeats or _DECORATION.fullmatch("".join(cells)):
                 continue
             if len(cells) >= needed and (units := {i: unit for i in times if (unit := unit_named(cells[i]))}):
                 layout.units.update(units)

@@ -38,6 +38,12 @@ def _in_time_order(strokes: list[_Stroke]) -> list[_Stroke]:
     return sorted(strokes, key=lambda stroke: stroke.press)
 
 
+def _oldest_first(strokes: list[_Stroke]) -> list[_Stroke]:
+    """Turns round a log that has its newest line first. Sorting would mix typings whose clocks restart."""
+    steps = np.diff([stroke.press for stroke in strokes])
+    return strokes[::-1] if (steps < 0).sum() > (steps > 0).sum() else strokes
+
+
 def _paired(body: Body, events: list[_Stroke]) -> list[_Stroke]:
     """Gives each press its release. Presses of a key that is still down are the keyboard's auto-repeat."""
     strokes, down, repeats = [], dict[str, _Stroke](), set()
@@ -83,8 +89,11 @@ def _typings(body: Body, warn: Callable[[str], None]) -> Iterator[tuple[Identity
     ):
         groups[identity].append(_Stroke(row, names[cell], *moments))
     for (subject, session, rep), strokes in groups.items():
+        strokes = _oldest_first(strokes)
         if "event" in body.texts and "press" not in layout.roles:
-            strokes = _paired(body, strokes)
+            returns = sum(key_called(stroke.key) == RETURN for stroke in strokes)
+            is_one_typing = reps is not None or returns <= 2  # Its press and its release.
+            strokes = _paired(body, _in_time_order(strokes) if is_one_typing else strokes)
         for number, typing in enumerate(_cut_at_return(strokes) if reps is None else [strokes]):
             yield (subject, session, rep + number), _in_time_order(typing)
 

@@ -34,6 +34,12 @@ def read_subjects(body: Body, warn: Callable[[str], None]) -> NDArray[np.str_]:
             f"the subjects {alike[0]!a} and {alike[1]!a} count as two people. If they are one, "
             "spell them alike."
         )
+    hashed = [cell for cell in names if cell.startswith("#") and not body.sheet.protects(cell)]
+    if 0 < len(hashed) < len(names):
+        warn(
+            f"{body.place(cells.index(hashed[0]))} counts as a row of the subject {hashed[0]!r}. If it was "
+            "commented out, delete it."
+        )
     return np.array([names[cell] for cell in cells])
 
 

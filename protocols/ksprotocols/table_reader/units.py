@@ -15,6 +15,7 @@ _HUMAN_S = (0.005, 5.0)
 """People's median time lies well within this range, whose ends are a factor of 1000 apart."""
 _CLEARLY_MS = (30.0, 5000.0)
 _MIXED_RATIO = 200
+_MISSING_CODES = (-1, -9, -99, -999, -9999)
 _WRITTEN = re.compile(r"subject,sessionIndex,rep,[^\n]*\n[^\n]*\.\d{6}(?:\d{3})?,*\n")
 
 
@@ -65,6 +66,31 @@ def _warn_of_mixed_units(table: TimingTable, warn: Callable[[str], None]) -> Non
                 f"{kind} {sizes[-1][1]} has a median time of {sizes[-1][0]:g}, and {sizes[0][1]} one of "
                 f"{sizes[0][0]:g}. Check that they are in the same unit."
             )
+            return
+    # A few rows, or one session, move no median. One long pause makes no row large, nor merged keys small.
+    rows = np.flatnonzero(np.isfinite(table.dd_s).all(axis=1) & table.dd_s.any(axis=1))
+    if len(rows):
+        times = np.abs(table.dd_s[rows])
+        lows, means = np.quantile(times, 0.5, axis=1, method="lower"), times.mean(axis=1)
+        if lows.max() > max(_CLEARLY_MS[0], _MIXED_RATIO * means.min()):
+            large, small = (
+                f"subject {table.subjects[row]}, session {table.sessions[row]}, rep {table.reps[row]}"
+                for row in rows[[lows.argmax(), means.argmin()]]
+            )
+            warn(
+                f"the row of {large} has times of about {lows.max():g}, and that of {small} of about "
+                f"{means.min():g}. Check that they are in the same unit."
+            )
+
+
+def _warn_of_missing_codes(table: TimingTable, warn: Callable[[str], None]) -> None:
+    """Statistics programs write such a code for a missing value. Reordered keys give all kinds of values."""
+    negative = np.concatenate([each[each < 0] for each in (table.dd_s, table.hold_s) if each is not None])
+    if len(negative) and negative.min() == negative.max() and negative[0] in _MISSING_CODES:
+        warn(
+            f"its only negative time is {negative[0]:g}, in {len(negative):,} of its cells, and is used as "
+            "it stands. If it means a missing value, empty those cells."
+        )
 
 
 def in_seconds(
@@ -79,6 +105,7 @@ def in_seconds(
             "Check the unit."
         )
     _warn_of_mixed_units(table, warn)
+    _warn_of_missing_codes(table, warn)
     times = {name: getattr(table, name) for name in ("dd_s", "hold_s", "ud_s")}
     # Rounding to nanoseconds gives the very same numbers whichever unit the file was in.
     per_unit = 1e9 / PER_SECOND[unit]
