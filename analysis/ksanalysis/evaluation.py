@@ -51,6 +51,11 @@ def evaluate_all(
     tested = None if test is None else named(test, warn)
     sources = [named(dataset, warn) for dataset in datasets]
     scorers = [_scorer(source, tested, each, warn) for source in sources for each in settings]
+    if len(layouts := {scorer.split.name: scorer.enrol.name for scorer in scorers}) > 1:
+        warn(
+            f"{layouts['cmu']} has CMU's sessions and repetitions and {layouts['halves']} does not, so they "
+            "are split differently and their error rates do not compare. Give both the same rows."
+        )
     return (
         _run(recipe, _with_noise(scorer), warn)
         for scorer in scorers
@@ -116,6 +121,12 @@ def _run(recipe: Recipe, scorer: Scorer, warn: Warn) -> Evaluation:
         return Evaluation(recipe.name, variant, variant.run(recipe))
 
     settings, unseen = scorer.settings, None
+    if recipe.uses_background and not any(map(len, scorer.split.background.values())):
+        raise EvaluationError(
+            f"{scorer.enrol.name}: {recipe.name} learns from other subjects, but never from session 1 or one "
+            "that supplies impostor tests, and enrolment has no other rows. Change --split-after or "
+            "--train-rows, or choose a detector such as kde."
+        )
     if recipe.uses_background and not settings.unseen:
         protocol = "unseen-practised" if settings.practised else "unseen"
         strangers = replace(settings, protocol=protocol, target_frr=None)

@@ -1,6 +1,7 @@
 """ROC, DET and noise plots. They use no window and none of pyplot's global state."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 from itertools import cycle, product
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from scipy.special import ndtr, ndtri
 from ksanalysis.errors import EvaluationError
 from ksanalysis.metrics import error_curve
 from ksanalysis.results import Evaluation
+from ksanalysis.settings import Settings
 from ksprotocols.files import replacing
 
 _DET_TICKS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
@@ -39,9 +41,20 @@ def _draw(axes: Axes, lines: dict[str, tuple[Any, Any]], **style: Any) -> None:
         text.set_parse_math(False)  # Dataset names may hold dollar signs.
 
 
+def _legend(evaluation: Evaluation, *, with_noise: bool = True) -> str:
+    """Names each setting that is not the default, so that no curve is mistaken for another or replaces it."""
+    settings, default = evaluation.settings, Settings()
+    names = [each.name for each in fields(settings) if each.name not in ("protocol", "target_frr")]
+    return evaluation.label + "".join(
+        f", {name.replace('_', ' ')} {getattr(settings, name)}"
+        for name in names
+        if getattr(settings, name) != getattr(default, name) and (with_noise or name != "noise")
+    )
+
+
 def _pooled_rates(evaluations: Sequence[Evaluation]) -> dict[str, tuple[Any, Any]]:
     shown = [part for each in evaluations for part in (each, each.unseen) if part]
-    return {each.label: error_curve(*each.pooled_scores())[1:] for each in shown}
+    return {_legend(each): error_curve(*each.pooled_scores())[1:] for each in shown}
 
 
 def roc_figure(evaluations: Sequence[Evaluation]) -> Figure:
@@ -72,7 +85,8 @@ def noise_figure(evaluations: Sequence[Evaluation]) -> Figure:
     series: dict[str, list[tuple[float, float]]] = {}
     for each in (part for whole in evaluations for part in (whole, whole.unseen) if part):
         if noise := each.settings.noise:
-            series.setdefault(f"{each.label}, scaled by {noise.scale}", []).append((noise.snr_db, each.eer))
+            label = f"{_legend(each, with_noise=False)}, scaled by {noise.scale}"
+            series.setdefault(label, []).append((noise.snr_db, each.eer))
     if not series:
         raise EvaluationError("none of these evaluations has noise. Give Settings(noise=Noise(dB)).")
     _draw(

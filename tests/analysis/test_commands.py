@@ -153,3 +153,19 @@ def test_wrong_usage(run, options, message):
 def test_the_library_stands_alone():
     code = "import sys, ksanalysis; print(sorted({'ksreplay', 'kscapture', 'matplotlib'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_what_a_detector_prints_stays_out_of_the_json(run):
+    result = run("evaluate t.csv --json --detector sklearn.mixture:GaussianMixture(verbose=1)")
+    assert "Initialization" in result.stderr
+    assert len(json.loads(result.stdout)) == 1
+
+
+def test_curves_that_differ_only_in_settings_are_all_drawn_and_named(typists):
+    choices = Settings(), Settings(features="all", fusion=Fusion("min", 2)), Settings(noise=Noise(10))
+    figure = plots.det_figure([evaluate(typists(), "manhattan", each) for each in choices])
+    assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == [
+        "manhattan on table",
+        "manhattan on table, features all, fusion min of 2",
+        "manhattan on table, noise 10 dB, scaled by dataset",
+    ]

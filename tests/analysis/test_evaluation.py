@@ -197,3 +197,13 @@ def test_too_many_comparisons_are_refused_before_any_fit(typists):
     assert splits.MAX_COMPARISONS < 2300 * 2300 * 20
     with pytest.raises(EvaluationError, match="--impostor-rows"):
         evaluate_all([typists(subjects=2300, reps=20)])
+
+
+def test_datasets_that_are_split_differently_bring_a_warning(typists):
+    with pytest.warns(UserWarning, match="split differently"):
+        evaluate_all([typists(**CMU_SHAPE), typists()], ["manhattan"])
+
+
+def test_an_enrolment_that_leaves_no_background_says_why(typists):
+    with pytest.raises(EvaluationError, match=r"never from session 1.*--split-after"):
+        evaluate(typists(**CMU_SHAPE), "ensemble", Settings(split_after=20))

@@ -103,3 +103,17 @@ def test_an_entry_point_adds_a_name_but_cannot_take_one(typists, own_module, tmp
 def test_faults_are_named(typists, own_module, spec, message):
     with pytest.raises(DetectorError, match=message):
         evaluate(typists(), spec)
+
+
+@pytest.mark.parametrize("detector", ["pyod.models.ecod:ECOD", "pyod.models.copod:COPOD"])
+def test_a_score_never_depends_on_the_other_test_rows(typists, detector):
+    pytest.importorskip("pyod")
+    table = typists(subjects=3, reps=6)
+    few, many = (evaluate(table, detector, Settings(impostor_rows=rows)) for rows in (1, 6))
+    assert np.allclose(few.claimants[0].genuine.scores, many.claimants[0].genuine.scores)
+
+
+def test_a_detector_that_only_compares_test_rows_with_each_other_is_refused(typists):
+    pytest.importorskip("pyod")
+    with pytest.raises(DetectorError, match="cannot score one attempt alone"):
+        evaluate(typists(), "pyod.models.cof:COF(n_neighbors=3)")

@@ -14,20 +14,49 @@ from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.background import Background
 from ksanalysis.errors import DetectorError
 
+_PROBES = 3
+_NEEDS_OTHER_TESTS = (
+    "it cannot score one attempt alone, so it would learn from the other test rows. Choose a detector that "
+    "compares new rows with its training rows, such as pyod.models.knn:KNN."
+)
 
-def _scores_normal_rows_higher(estimator: Any) -> bool:
-    """True of scikit-learn's outlier detectors. PyOD's call themselves outlier detectors too, but do not."""
-    if isinstance(estimator, Pipeline):
-        return _scores_normal_rows_higher(estimator.steps[-1][1])
-    from_pyod = any(parent.__module__.startswith("pyod.") for parent in type(estimator).__mro__)
-    return isinstance(estimator, OutlierMixin) and not from_pyod
+
+def _last_step(estimator: Any) -> Any:
+    return _last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def _is_from_pyod(estimator: Any) -> bool:
+    return any(parent.__module__.startswith("pyod.") for parent in type(_last_step(estimator)).__mro__)
+
+
+def _pyod_scores(estimator: Any, rows: Rows) -> Scores:
+    """Some, as ECOD and COPOD, refit on the rows that they score. Those must see one attempt at a time."""
+
+    def alone(some: Rows) -> Scores:
+        try:
+            scores = np.concatenate([np.ravel(estimator.decision_function(row[None])) for row in some])
+        except Exception as error:  # Other people's code may raise anything.
+            raise DetectorError(_NEEDS_OTHER_TESTS) from error
+        if np.isnan(scores).any():
+            raise DetectorError(_NEEDS_OTHER_TESTS)
+        return scores
+
+    together = np.asarray(estimator.decision_function(rows), dtype=float)
+    if np.isnan(together).any():
+        return together
+    probes = np.argsort(together.ravel())[np.linspace(0, len(rows) - 1, _PROBES, dtype=int)]
+    independent = np.allclose(alone(rows[probes]), together.ravel()[probes], rtol=1e-4)
+    return together if independent else alone(rows)
 
 
 def _anomaly_scores(estimator: Any, rows: Rows) -> Scores:
     if not hasattr(estimator, "decision_function"):  # A density model, such as GaussianMixture.
         return -np.asarray(estimator.score_samples(rows), dtype=float)
+    if _is_from_pyod(estimator):
+        return _pyod_scores(estimator, rows)
     scores = np.asarray(estimator.decision_function(rows), dtype=float)
-    return -scores if _scores_normal_rows_higher(estimator) else scores
+    # scikit-learn's outlier detectors score normal rows higher. PyOD's share their base class, but do not.
+    return -scores if isinstance(_last_step(estimator), OutlierMixin) else scores
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,16 +94,17 @@ def run_evaluations(
     from ksreplay.datasets import load
 
     detectors = detectors or DEFAULT_DETECTORS
-    evaluations = evaluate_all(
-        [load(name, unit=unit, warn=warn) for name in datasets],
-        detectors,
-        settings,
-        test=None if test is None else load(test, unit=unit, warn=warn),
-        warn=warn,
-    )
-    count = len(datasets) * len(detectors) * len(settings)
-    hidden = not sys.stderr.isatty()
-    with click.progressbar(
-        evaluations, count, "Evaluating", hidden=hidden, show_pos=True, file=sys.stderr
-    ) as bar:
-        return list(bar)
+    with redirect_stdout(sys.stderr):  # What other people's detectors print is no result.
+        evaluations = evaluate_all(
+            [load(name, unit=unit, warn=warn) for name in datasets],
+            detectors,
+            settings,
+            test=None if test is None else load(test, unit=unit, warn=warn),
+            warn=warn,
+        )
+        count = len(datasets) * len(detectors) * len(settings)
+        hidden = not sys.stderr.isatty()
+        with click.progressbar(
+            evaluations, count, "Evaluating", hidden=hidden, show_pos=True, file=sys.stderr
+        ) as bar:
+            return list(bar)
