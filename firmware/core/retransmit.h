@@ -7,6 +7,9 @@
 
 #include "queue.h"
 
+/* lwIP's own timer would take an ACK that is held longer than this for a loss. */
+#define RETRANSMIT_LWIP_PATIENCE_NS 500000000u
+
 struct retransmit {
     uint64_t timeout_ns; /* 0 while lwIP's timer is in charge. */
     uint64_t due_ns;

@@ -144,7 +144,7 @@ static void begin_typing(struct flow *flow)
         longest_delay_us = LWIP_MAX(longest_delay_us, key->draw.delay_us);
     }
     transport_begin_row(flow, row->nagle);
-    if (flow->tcp && row->has_draws)
+    if (flow->tcp && (row->has_draws || flow->link.ack_delay_ns > RETRANSMIT_LWIP_PATIENCE_NS))
         retransmit_take_over(flow, 1000 * (uint64_t)longest_delay_us + flow->link.ack_delay_ns);
     flow->link.tcp_start = flow->tcp ? flow->tcp->snd_lbb : 0;
     row->state = ROW_TYPING;

@@ -192,9 +192,7 @@ class Leg:
             write_table(conversion.table, self._folder / runfolder.TIMINGS)
             self.stored = conversion
         if conversion or not self._options.capture:
-            self._manifest["results"] = score(
-                self._plan.table, conversion, self._journal.latest(), self._late_us
-            )
+            self._manifest["results"] = score(self._plan.table, conversion, self._journal, self._late_us)
         self._write_manifest(status)
 
     def _stop_early(self, status: str) -> None:
@@ -223,6 +221,9 @@ class Leg:
         run = Run(self._folder, self._manifest)
         for warning in conversion.warnings if conversion else ():
             self._hooks.warn(warning)
+        boards = {f"{leg['board']} {leg['firmware']}" for leg in self._manifest["legs"] if "firmware" in leg}
+        if len(boards) > 1:
+            self._hooks.warn(f"the rows come from different boards or firmware: {', '.join(sorted(boards))}")
         if run.lateness and run.lateness.rows_still_late:
             self._hooks.warn(
                 f"the board sent {run.lateness.rows_still_late:,} rows over {self._late_us:g} µs late in "

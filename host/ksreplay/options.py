@@ -1,6 +1,7 @@
 """The options of a run, and the rules for which of them go together."""
 
 import dataclasses
+import math
 import os
 
 from ksreplay import boards, transports
@@ -47,7 +48,9 @@ def check(options: Options) -> tuple[transports.Transport, boards.Board]:
         for name in ("rows", "flows", "boards", "tries")
     } | {
         f"--tries can be at most {TRIES_PER_LEG}": options.tries > TRIES_PER_LEG,
-        "--late-us must be more than 0": options.late_us is not None and not options.late_us > 0,
+        "--late-us must be more than 0, and finite": not (
+            options.late_us is None or 0 < options.late_us < math.inf
+        ),
         "--key is for transports that encrypt, and this one does not": options.key and not transport.encrypts,
         "a remote board has a key of its own; name a file that holds it with --key": (
             transport.encrypts and isinstance(board, boards.Remote) and options.key is None

@@ -18,7 +18,7 @@ from typing import Any
 from ksprotocols import constants as c
 from ksprotocols.errors import KsError
 from ksprotocols.keyfile import read_key, write_key
-from ksreplay import boards, datasets, runfolder, transports
+from ksreplay import boards, datasets, resuming, runfolder, transports
 from ksreplay.boards import dumpcap
 from ksreplay.channels import probe
 from ksreplay.leg import Hooks, Leg, Progress
@@ -56,7 +56,8 @@ async def send(
         dumpcap.require()
     await board.prepare()
     source = await asyncio.to_thread(datasets.load, dataset, text=options.text, unit=options.unit, warn=warn)
-    link = link or profile.load("lan" if await _is_behind_slirp(board, transport, psk) else "none")
+    peer = await _peer(board, transport, psk)
+    link = link or profile.load("lan" if peer == "slirp" and not transport.paper else "none")
     plan = Plan(source.name, source.table.take(slice(options.rows)), transport, link, options.seed)
     if transport.nagle and link.name == "lan":
         warn("Nagle barely moves error rates on the link lan (ACKs 40 ms late); it does on --link ack200")
@@ -65,13 +66,12 @@ async def send(
         None if options.out is None else Path(options.out),
         f"{Path(source.name).stem}-{options.proto}",
     )
-    begun = runfolder.begun(out, stem) if options.resume else None
+    manifest = _describe(options, source, plan, board) | {"peer": peer}
+    begun = resuming.find(out, stem, manifest) if options.resume else None
     folder = begun or runfolder.create(out, stem)
     with runfolder.locked(folder):
-        manifest = _describe(options, source, plan, board)
-        if begun and (begun / runfolder.MANIFEST).stat().st_size:  # It is empty until the first leg starts.
-            manifest = _resumed(folder, manifest)
-        is_complete = manifest["status"] == "complete"
+        manifest = resuming.resumed(folder, manifest)
+        is_complete = resuming.is_complete(folder, manifest)
         if is_complete and options.mqtt is None:
             return Run(folder, manifest)
         if transport.encrypts and not isinstance(board, boards.Remote):
@@ -96,11 +96,13 @@ def _publishing(url: str | None) -> Callable[..., contextlib.AbstractAsyncContex
     return functools.partial(publisher.publishing, broker.parse(url))
 
 
-async def _is_behind_slirp(board: boards.Board, transport: transports.Transport, psk: bytes | None) -> bool:
-    if transport.paper or not isinstance(board, boards.Remote):
-        return bool(board.behind_slirp) and not transport.paper
-    welcome = await probe(board.host, board.port, transport, psk)
-    return welcome is not None and welcome.clock != c.Clock.REAL
+async def _peer(board: boards.Board, transport: transports.Transport, psk: bytes | None) -> str:
+    """Whose TCP answers the board's. A remote board says so itself, unless it is the paper's."""
+    behind_slirp = board.behind_slirp
+    if isinstance(board, boards.Remote) and not transport.paper:
+        welcome = await probe(board.host, board.port, transport, psk)
+        behind_slirp = welcome is not None and welcome.clock != c.Clock.REAL
+    return {True: "slirp", False: "kernel", None: "unknown"}[behind_slirp]
 
 
 def _describe(options: Options, source: datasets.Dataset, plan: Plan, board: boards.Board) -> dict[str, Any]:
@@ -147,27 +149,6 @@ def _describe_leg(options: Options, board: boards.Board) -> dict[str, Any]:
         },
         "versions": versions | {program.name: program.version() for program in programs},
     }
-
-
-def _resumed(folder: Path, wanted: dict[str, Any]) -> dict[str, Any]:
-    def decisive(manifest: dict[str, Any]) -> dict[str, Any]:
-        return {
-            "the dataset's checksum": manifest["dataset"]["sha256"],
-            "the number of rows": manifest["dataset"]["rows"],
-            "the link": manifest["link"]["settings"],
-            "the kind of board": manifest["clock"],
-            "the capture point": manifest["capture_point"],
-        } | {f"--{name.replace('_', '-')}": value for name, value in manifest["options"].items()}
-
-    manifest = runfolder.read_manifest(folder)
-    before = decisive(manifest)
-    for name, value in decisive(wanted).items():
-        if before[name] != value:
-            raise KsError(
-                f"cannot resume {folder}: {name} was {before[name]!r} and is now {value!r}. "
-                "Give the command that began it, with --resume, or choose another --out."
-            )
-    return manifest
 
 
 def _folder_key(folder: Path, given: bytes | None) -> bytes:

@@ -39,10 +39,10 @@ def _default_folders(stem: str) -> Iterator[Path]:
     return (Path("runs", stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
 
 
-def begun(out: Path | None, stem: str) -> Path | None:
-    """The folder of the run to resume: `out`, or else the last default one. None if none was begun."""
+def begun(out: Path | None, stem: str) -> list[Path]:
+    """The folders that a resume could mean, newest first: `out`, or else the default ones."""
     folders = [out] if out else itertools.takewhile(Path.exists, _default_folders(stem))
-    return next((folder for folder in reversed([*folders]) if (folder / MANIFEST).is_file()), None)
+    return [folder for folder in reversed([*folders]) if (folder / MANIFEST).is_file()]
 
 
 @contextlib.contextmanager
@@ -106,11 +106,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 def timings_file(folder: Path, warn: Callable[[str], None]) -> Path:
     """The run's table, with a warning if the run stopped early."""
-    status = read_manifest(folder).get("status")
+    manifest = read_manifest(folder)
+    status, command = (
+        manifest.get("status"),
+        manifest.get("convert_command", f"ksreplay convert {folder} -o OUT.csv"),
+    )
     if not (folder / TIMINGS).is_file():
         raise KsError(
             f"{folder} has no {TIMINGS}; its status is {status}. "
-            f"`ksreplay convert {folder} -o OUT.csv` recovers any rows that its captures hold."
+            f"`{command}` recovers any rows that were captured."
         )
     if status != "complete":
         warn(f"the run in {folder} is {status}, so its table holds only a part of the dataset")

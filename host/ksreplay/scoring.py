@@ -8,28 +8,29 @@ import numpy as np
 from kscapture import Conversion
 from ksprotocols.fidelity import measure
 from ksprotocols.table import TimingTable
-from ksreplay.journal import Attempt
+from ksreplay.journal import Attempt, Journal
 from ksreplay.result import Lateness
 
 
-def _lateness(kept: list[Attempt], threshold_us: float) -> Lateness:
+def _lateness(kept: list[Attempt], journal: Journal, threshold_us: float) -> Lateness:
     late_us = np.array([attempt.late_ns for attempt in kept]) / 1000
     p50_us, p99_us, max_us = np.percentile(late_us, [50, 99, 100]).round(3).tolist()
-    replayed, still_late = (
-        sum(attempt.tries > 1 for attempt in kept),
-        (late_us.max(axis=1) > threshold_us).sum(),
-    )
-    return Lateness(p50_us, p99_us, max_us, threshold_us, replayed, int(still_late))
+    given_up = set(journal.attempts).difference(kept)
+    replayed = {attempt.row for attempt in given_up if attempt.worst_us > threshold_us}
+    replayed &= {attempt.row for attempt in kept}
+    still_late = int((late_us.max(axis=1) > threshold_us).sum())
+    return Lateness(p50_us, p99_us, max_us, threshold_us, len(replayed), still_late)
 
 
 def score(
-    source: TimingTable, conversion: Conversion | None, latest: dict[int, Attempt], threshold_us: float
+    source: TimingTable, conversion: Conversion | None, journal: Journal, threshold_us: float
 ) -> dict[str, Any]:
     """The `results` of run.json."""
+    latest = journal.latest()
     known = None if conversion is None else conversion.rows >= 0  # Another client's rows have no source.
     rows = list(latest) if conversion is None else conversion.rows[known].tolist()
     kept = [latest[row] for row in rows if row in latest and latest[row].late_ns]
-    figures: dict[str, Any] = {"lateness": _lateness(kept, threshold_us)} if kept else {}
+    figures: dict[str, Any] = {"lateness": _lateness(kept, journal, threshold_us)} if kept else {}
     if conversion:
         observed_s = conversion.table.dd_s[known]
         figures["fidelity"] = measure(source.dd_s[rows], observed_s)

@@ -16,7 +16,7 @@ from ksreplay.plan import Plan
 
 _SILENCE_S = 5
 _WATCH_S = 0.1
-_SLOWEST_VIRTUAL_SPEED = 100
+_SLOWEST_VIRTUAL_SPEED = 20
 
 
 async def together(*jobs: Coroutine[Any, Any, None]) -> None:

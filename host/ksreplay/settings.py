@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
@@ -13,6 +14,11 @@ Value = TypeVar("Value")
 
 _MAX_BYTES = 1 << 20
 _KIND_NAMES = {str: "text in quotes", bool: "true or false", int: "a whole number", dict: "a [table]"}
+
+
+def beside(path: Path, named: str) -> Path:
+    """A path as the file at `path` names it: from that file's folder, or from ~."""
+    return path.parent / os.path.expanduser(named)  # noqa: PTH111  Path.expanduser raises for an unknown user.
 
 
 class Settings:

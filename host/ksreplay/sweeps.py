@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ksprotocols.errors import KsError
 from ksprotocols.files import replacing
 from ksprotocols.table_writer import guard_text
+from ksreplay import transports
 from ksreplay.datasets import NAMED, Warn
 from ksreplay.leg import Progress
 from ksreplay.links import LINKS, profile
@@ -18,7 +19,7 @@ from ksreplay.links.draws import check_fits
 from ksreplay.options import File, Options, check
 from ksreplay.result import Run
 from ksreplay.run import send
-from ksreplay.settings import Settings
+from ksreplay.settings import Settings, beside
 
 FORMAT = 1
 MAX_RUNS = 10_000
@@ -36,14 +37,14 @@ class _Sweep(NamedTuple):
 
 
 def _read(path: Path, out: File | None) -> _Sweep:
-    """Every cell is checked before the first one runs. Paths are relative to the file."""
+    """Every cell's options are checked before the first one runs. Paths are relative to the file."""
     settings = Settings.read(path, FORMAT)
     dataset = settings.take("dataset", str, "sample")
     named_out = settings.take("out", str, None)
-    folder = Path(out or (path.parent / named_out if named_out else Path("runs", path.stem)))
+    folder = Path(out or (beside(path, named_out) if named_out else Path("runs", path.stem)))
     protos = settings.take_list("transports", str, []) or settings.refuse("transports is missing. Add it")
     links = [
-        link if link in LINKS else path.parent / link for link in settings.take_list("links", str, ["lan"])
+        link if link in LINKS else beside(path, link) for link in settings.take_list("links", str, ["lan"])
     ]
     seeds = settings.take_list("seeds", int, [0])
     shared = {
@@ -52,6 +53,7 @@ def _read(path: Path, out: File | None) -> _Sweep:
         if (value := settings.take(name, kind, None)) is not None
     }
     key, late_us = settings.take("key", str, None), settings.number("late_us", 0) or None
+    nagle = settings.take("nagle", bool, False)
     settings.finish()
     if len(protos) * len(links) * len(seeds) > MAX_RUNS:
         settings.refuse(f"it asks for more than {MAX_RUNS:,} runs. Split it")
@@ -65,7 +67,8 @@ def _read(path: Path, out: File | None) -> _Sweep:
                 raise KsError(
                     f"two runs would both be {name}. List each value once, and name links differently."
                 )
-            own_key = path.parent / key if key and "aes" in proto else None
+            is_aes = bool(transports.choose(proto).cipher)
+            own_key = beside(path, key) if key and is_aes else None
             cells[name] = Options(
                 proto=proto,
                 link=link,
@@ -73,13 +76,14 @@ def _read(path: Path, out: File | None) -> _Sweep:
                 out=folder / name,
                 resume=True,
                 key=own_key,
+                nagle=nagle and is_aes,
                 late_us=late_us,
                 **shared,
             )
             check_fits(profiles[link], check(cells[name])[0])
     except KsError as error:
         raise KsError(f"{path}: {error}") from error
-    return _Sweep(dataset if dataset in NAMED else path.parent / dataset, folder, list(cells.values()))
+    return _Sweep(dataset if dataset in NAMED else beside(path, dataset), folder, list(cells.values()))
 
 
 def _summarise(runs: list[Run], path: Path) -> None:
@@ -118,9 +122,12 @@ async def sweep(
         if progress:
             progress(len(runs) * total + done, len(cells) * total)
 
-    for cell in cells:
-        runs.append(await send(dataset, progress=overall, warn=warn, **vars(cell) | overrides))
-        if on_run:
-            on_run(runs[-1])
-    _summarise(runs, folder / SUMMARY)
+    try:
+        for cell in cells:
+            runs.append(await send(dataset, progress=overall, warn=warn, **vars(cell) | overrides))
+            if on_run:
+                on_run(runs[-1])
+    finally:
+        if runs:
+            _summarise(runs, folder / SUMMARY)
     return runs

@@ -6,6 +6,9 @@ import numpy as np
 
 from ksprotocols.table import Seconds
 
+MERGED_S = 0.0005
+"""Keys that leave together can still be stamped a little apart: by a proxy, or by a queue that drains."""
+
 
 @dataclass(frozen=True)
 class Fidelity:
@@ -14,7 +17,7 @@ class Fidelity:
     lost: int
     """Intervals that the source has and the observation lacks, because a key at either end was lost."""
     merged: int
-    """Keys that arrived together with the key before, although they were typed apart."""
+    """Keys that arrived within MERGED_S of the key before, and within a quarter of their true interval."""
     error_p50_us: float | None
     error_p99_us: float | None
     error_max_us: float | None
@@ -37,7 +40,7 @@ def measure(source_s: Seconds, observed_s: Seconds) -> Fidelity:
     p50, p99, worst = (
         np.percentile(errors_us, [50, 99, 100]).round(3).tolist() if arrived.any() else [None] * 3
     )
-    merged = arrived & (observed_s == 0) & (source_s != 0)
+    merged = arrived & (np.abs(observed_s) < np.minimum(MERGED_S, np.abs(source_s) / 4))
     counts = expected.sum(), (expected & ~arrived).sum(), merged.sum()
     intervals, lost, merged_keys = map(int, counts)
     return Fidelity(len(source_s), intervals, lost, merged_keys, p50, p99, worst)

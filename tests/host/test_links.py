@@ -94,9 +94,27 @@ def test_a_csv_trace_gives_delays_and_losses(link, tmp_path):
         b"\xef\xbb\xbfTime_s, delay_ms\r\n100,10\r\n\r\n101,30\r\n102,\r\n103,10\r\n"
     )
     delay_ms, lost = drawn(link('[trace]\nfile = "t.csv"'))
-    assert [share.mean() for share in (delay_ms == 10, delay_ms == 30, lost)] == pytest.approx(
+    assert [share.mean() for share in ((delay_ms == 10) & ~lost, delay_ms == 30, lost)] == pytest.approx(
         [0.5, 0.25, 0.25], abs=0.02
     )
+
+
+def test_over_tcp_an_outage_holds_keys_and_a_traces_delay_holds_acks(link, tmp_path):
+    (tmp_path / "t.csv").write_text("time_s,delay_ms\n0,\n10,400\n20,400\n30,")
+    draws = draw(profile.load(link('[trace]\nfile = "t.csv"')), EVEN, 0, TRANSPORTS["tcp"])
+    assert (draws.delay_us.min(), draws.delay_us.max()) == (400_000, pytest.approx(20.4e6, rel=0.01))
+    assert (draws.delay_us > 400_000).mean() == pytest.approx(0.5, abs=0.02)
+    assert set(draws.ack_delay_us) == {400_000}
+
+
+def test_a_long_ack_delay_is_neither_loss_nor_lateness(link, tmp_path):
+    run = send(proto="tcp-nagle", link=link("ack_delay_ms = 60000"), rows=5, out=tmp_path / "run")
+    assert (run.fidelity.merged, run.lateness.rows_replayed) == (5 * 9, 0)
+
+
+def test_keys_that_share_a_slot_count_as_merged(tmp_path):
+    run = send(proto="tcp", link="slots500", rows=50, out=tmp_path)
+    assert run.fidelity.merged == (run.table.dd_s < 0.1).sum() > 100
 
 
 def test_a_mahimahi_trace_delivers_only_at_its_times(link, tmp_path):

@@ -71,6 +71,28 @@ def test_only_the_same_experiment_resumes(ksreplay, change, tmp_path):
     assert "cannot resume" in done.stderr
 
 
+def test_a_piped_dataset_has_a_checksum_of_its_own(ksreplay, tmp_path):
+    command = ["send", "/dev/stdin", "--proto", "udp", "--out", tmp_path, "--resume"]
+    ksreplay(*command, input="subject,sessionIndex,rep,DD.a.b\ns,1,1,0.25\n")
+    assert (
+        "checksum"
+        in ksreplay(*command, input="subject,sessionIndex,rep,DD.a.b\ns,1,1,0.3\n", status=1).stderr
+    )
+
+
+def test_resume_finds_its_own_folder_and_remakes_a_missing_table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def resume(link):
+        return asyncio.run(api.send(proto="udp", rows=3, link=link, resume=True, warn=print)).folder
+
+    first, second = resume("wifi"), resume("4g")
+    table = (first / "timings.csv").read_bytes()
+    (first / "timings.csv").unlink()
+    assert resume("wifi") == first != second
+    assert (first / "timings.csv").read_bytes() == table
+
+
 def test_a_running_run_cannot_be_resumed(tmp_path):
     async def both():
         first = asyncio.create_task(api.send(LONG, proto="udp", out=tmp_path, warn=print))

@@ -32,6 +32,8 @@ def load(
     name: Source, *, text: str | None = None, unit: str | None = None, warn: Warn = warnings.warn
 ) -> Dataset:
     """Reads a dataset. `text` names the phrase, and `unit` the unit of a file's numbers."""
+    if text is not None and any("\ud800" <= key <= "\udfff" for key in text):
+        raise TableError(f"the text {text!r} is not valid Unicode. Type it in a terminal that uses UTF-8.")
     if isinstance(name, TimingTable):
         table, sha256 = name, _digest(name)
         name = "table"
@@ -42,8 +44,7 @@ def load(
         path = cmu.fetch() if name == "cmu" else _table_file(Path(name), warn)
         ours = name == "cmu" or Path(name).is_dir()
         table = read_table(path, unit="s" if ours else unit, warn=warn)
-        with path.open("rb") as file:
-            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        sha256 = _file_digest(path) if path.is_file() else _digest(table)  # A pipe can be read only once.
     name = os.fspath(name)
     return Dataset(name, table if text is None else _with_text(name, table, text, warn), sha256)
 
@@ -56,6 +57,11 @@ def _table_file(path: Path, warn: Warn) -> Path:
             f"{path} does not exist. A dataset is a table file, a run folder, `cmu` or `sample`."
         )
     return path
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _digest(table: TimingTable) -> str:

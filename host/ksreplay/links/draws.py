@@ -133,9 +133,12 @@ def draw(link: Link, table: TimingTable, seed: int, transport: Transport) -> Dra
     lost = _lost(link, dice, loss_rate)
     if link.trace:
         start = place if parts is None else (parts + place) / link.drift_parts
-        traced_ms = link.trace.delay_ms(start * link.trace.length_ms + due_ms + wait_ms)
-        lost |= np.isnan(traced_ms)
-        wait_ms += np.nan_to_num(traced_ms)
+        blocked_ms, traced_ms = link.trace.look_up(start * link.trace.length_ms + due_ms + wait_ms)
+        if link.trace.delays_ms is not None and not transport.tcp:  # An outage loses what nobody sends again.
+            lost |= blocked_ms > 0
+        else:
+            wait_ms += blocked_ms
+        mean_ms = mean_ms + traced_ms
     spread_ms = jitter_ms * _unit_jitter(link, dice, due_ms) if jitter_ms.any() else 0
     delay_ms = wait_ms + np.maximum(mean_ms + spread_ms, 0)
     if link.keep_order and not transport.nagle:  # Nagle has one segment under way at a time.
@@ -146,7 +149,7 @@ def draw(link: Link, table: TimingTable, seed: int, transport: Transport) -> Dra
     again = dice.uniform("retransmission")[..., None] < loss_rate[..., None] ** np.arange(1, MAX_LINK_DROPS)
     drops = lost * (1 + again.sum(axis=2) * transport.tcp)
     ack_delay_us, delay_us = (
-        np.rint(1000 * ms).astype(np.int64) for ms in (link.ack_delay_ms + mean_ms[:, 0], delay_ms)
+        np.rint(1000 * ms).astype(np.int64) for ms in (link.ack_delay_ms + mean_ms.mean(axis=1), delay_ms)
     )
     if (longest_us := max(ack_delay_us.max(), delay_us.max())) > MAX_LINK_DELAY_US:
         raise OptionError(

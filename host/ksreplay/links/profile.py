@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ksprotocols.constants import MAX_LINK_DELAY_US
 from ksreplay.links import jitter, profile_path
 from ksreplay.links.traces import READERS, Trace, read_trace
-from ksreplay.settings import Settings
+from ksreplay.settings import Settings, beside
 
 FORMAT = 1
 _MAX_MS = MAX_LINK_DELAY_US / 1000
@@ -102,7 +102,7 @@ def load(link: str | os.PathLike[str]) -> Link:
     if table := settings.table("trace"):
         file, form = table.take("file", str, None), table.choice("format", READERS)
         table.finish()
-        trace = read_trace(path.parent / (file or table.refuse("file is missing. Add it")), form)
+        trace = read_trace(beside(path, file or table.refuse("file is missing. Add it")), form)
     notes = ("description", "source", "format")
     decisive = {name: value for name, value in settings.values.items() if name not in notes}
     loaded = Link(

@@ -22,14 +22,19 @@ class Trace:
     times_ms: Floats
     length_ms: float
     delays_ms: Floats | None
-    """From each time to the next; NaN loses the key. None if the times are chances to deliver."""
+    """From each time to the next; NaN is an outage. None if the times are chances to deliver."""
     sha256: str
 
-    def delay_ms(self, at_ms: Floats) -> Floats:
+    def look_up(self, at_ms: Floats) -> tuple[Floats, Floats]:
+        """How long a key must wait until the link can carry it, and the delay that it then has."""
         at_ms = at_ms % self.length_ms
         if self.delays_ms is None:
-            return np.asarray(self.times_ms[np.searchsorted(self.times_ms, at_ms)] - at_ms)
-        return np.asarray(self.delays_ms[np.searchsorted(self.times_ms, at_ms, side="right") - 1])
+            return self.times_ms[np.searchsorted(self.times_ms, at_ms)] - at_ms, np.zeros_like(at_ms)
+        step = np.searchsorted(self.times_ms, at_ms, side="right") - 1
+        working = np.flatnonzero(~np.isnan(self.delays_ms))
+        loops, place = np.divmod(np.searchsorted(working, step), len(working))
+        resumes_ms = self.times_ms[working[place]] + loops * self.length_ms
+        return np.maximum(resumes_ms - at_ms, 0), self.delays_ms[working[place]]
 
 
 def _number(cell: str, place: str) -> float:
@@ -95,6 +100,8 @@ def _csv(path: Path, text: str) -> tuple[Floats, float, Floats]:
         delays_ms.append(_number(row[delay_at], place) * delay_scale if row[delay_at].strip() else math.nan)
     since_first_ms = [time_ms - times_ms[0] for time_ms in times_ms]
     _check_order(path, lines, since_first_ms)
+    if np.isnan(delays_ms).all():
+        raise KsError(f"{path} has no delay at all, so the link would never work. Fill in the delays.")
     mean_step_ms = since_first_ms[-1] / (len(lines) - 1)
     return np.array(since_first_ms), since_first_ms[-1] + mean_step_ms, np.array(delays_ms)
 
