@@ -1,5 +1,6 @@
 """The plug-ins under real tshark and pyshark, and the scapy layer."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -123,6 +124,7 @@ def test_pyshark_sees_the_same_intervals(script, save, home, monkeypatch):
     path = save(replay("udp", TABLE_US))
     options = {"display_filter": "ksreplay.key", "custom_parameters": ["-X", script]}
     times_s = np.zeros((2, 11))
+    asyncio.set_event_loop(asyncio.new_event_loop())  # pyshark needs one, and any asyncio.run unsets it.
     with pyshark.FileCapture(path, **options) as packets:
         for packet in packets:
             times_s[int(packet.ksreplay.row), int(packet.ksreplay.position)] = packet.frame_info.time_relative
