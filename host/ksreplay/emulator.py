@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 from collections.abc import AsyncIterator
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -43,6 +44,8 @@ async def emulate(
         raise OptionError("on a tap device the board has its own address and ports. Use --address instead.")
     if bootloader and flash is None:
         raise OptionError("--bootloader needs --flash.")
+    if pcap is not None and flash is not None and os.path.realpath(pcap) == os.path.realpath(flash):
+        raise OptionError(f"the capture would overwrite the flash, {flash}. Choose another --pcap.")
     if pcap is not None and Path(pcap).is_file() and Path(pcap).stat().st_size:
         raise OptionError(
             f"{pcap} already exists, and a capture is never overwritten. Choose another --pcap."

@@ -7,9 +7,11 @@ import os
 import pty
 import random
 import re
+import signal
 import socket
 import stat
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,12 +20,14 @@ import serial as pyserial
 import ksreplay as api
 from boards import Client, request, running_board, table_of, wait_until
 from cable import cable
-from ksprotocols.constants import Cipher, Mode, Serial, Setting
+from ksprotocols.constants import CONSOLE_PANIC, Cipher, Mode, Serial, Setting
 from ksprotocols.messages import End, Hello, Start, encode
-from ksprotocols.serial import command
+from ksprotocols.serial import Settings, command
 from ksprotocols.stored import Image
 from ksprotocols.table_writer import write_table
 from ksreplay import KsError, datasets, firmware
+from ksreplay.boards import child, qemu
+from ksreplay.boards.flash_file import FlashFile
 from ksreplay.errors import OptionError
 from ksreplay.firmware import build
 from ksreplay.firmware.files import read_image
@@ -180,6 +184,7 @@ def test_a_failed_erase_is_named_and_the_old_image_stays(flash_file):
         for refused in (api.flash(board.serial_url), api.board_set(board.serial_url, dhcp=True)):
             with pytest.raises(KsError, match="could not erase its flash"):
                 await refused
+            assert (await api.board_info(board.serial_url)).mode == Mode.APPLICATION
 
     flash_file.chmod(0o400)
     with_board(flash_file, job)
@@ -199,9 +204,63 @@ def test_the_button_rescues_a_board_whose_image_hangs(flash_file, tmp_path, monk
             await api.flash(board.serial_url, tmp_path / "hang.bin", progress=impatient)
 
     with_board(flash_file, job)
+    monkeypatch.setattr(child, "_READY_TIMEOUT_S", 0.5)
+    with pytest.raises(KsError, match=f"{flash_file} may hang.*--bootloader"):
+        with_board(flash_file, None)
     monkeypatch.undo()
     info = with_board(flash_file, lambda board: api.board_info(board.serial_url), bootloader=True)
     assert info.mode == Mode.BOOTLOADER
+
+
+def test_an_image_that_panics_names_its_flash_and_the_rescue():
+    with pytest.raises(KsError, match=r"the firmware in board\.flash stopped.*--bootloader"):
+        qemu.Qemu(qemu.Machine(FlashFile(Path("board.flash"), -1, False, Settings()))).hear(
+            CONSOLE_PANIC + "x"
+        )
+
+
+def test_an_interrupted_update_says_that_the_image_is_gone(program, flash_file):
+    async def job(board):
+        carried = 0
+
+        def interrupt_early(data):
+            nonlocal carried
+            if carried < 5000 <= carried + len(data):
+                process.send_signal(signal.SIGINT)
+            carried += len(data)
+            return data
+
+        async with cable(board.serial_url, interrupt_early) as url:
+            process = await asyncio.create_subprocess_exec(
+                program, "flash", "--port", url, stderr=subprocess.PIPE
+            )
+            return (await process.communicate())[1].decode(), process.returncode
+
+    said, status = with_board(flash_file, job)
+    assert "old image is erased. Run `ksreplay flash" in said
+    assert status == 1
+
+
+@pytest.mark.parametrize("job", [api.board_test, lambda url: anext(api.board_console(url, restart=True))])
+def test_a_busy_socket_is_left_with_no_restart_to_obey_later(job, monkeypatch):
+    monkeypatch.setattr(line, "_ANSWER_S", 0.01)
+    monkeypatch.setattr(line, "_PATIENCE_S", 0)
+
+    async def run(url):
+        await job(url)
+
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        with pytest.raises(KsError, match="no board answers"):
+            asyncio.run(run(f"socket://127.0.0.1:{busy.getsockname()[1]}"))
+        with busy.accept()[0] as later, later.makefile("rb") as kept:
+            data = kept.read()
+    assert set(data[2 :: len(command(Serial.INFO, 0))]) == {Serial.INFO}
+
+
+def test_the_capture_cannot_be_the_flash(tmp_path):
+    with pytest.raises(OptionError, match="would overwrite the flash"):
+        with_board(tmp_path / "new", None, pcap=f"{tmp_path}/./new")
+    assert not (tmp_path / "new").exists()
 
 
 def test_a_wrong_or_busy_port_is_named(ksreplay, tmp_path):
@@ -210,6 +269,10 @@ def test_a_wrong_or_busy_port_is_named(ksreplay, tmp_path):
 
     assert "No such file or directory. Check the name" in error(tmp_path / "ttyNone")
     assert "--port takes a serial device" in error("nonsense://x")
+    assert "unterminated subpattern" in error("hwgrep://(")
+    assert "it has no port number" in error("socket://127.0.0.1")
+    assert "Port out of range" in error("socket://127.0.0.1:99999")
+    assert "is written socket://127.0.0.1:5555" in error("127.0.0.1:5555")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         assert "Nothing listens there" in error(f"socket://127.0.0.1:{closed.getsockname()[1]}")

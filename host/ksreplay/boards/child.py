@@ -21,6 +21,7 @@ class Child:
 
     name: str
     advice: str
+    never_ready_advice: str | None = None
     stop_timeout_s = 1.0
     death_signal = "KILL"
     shell = 'exec "$@"'
@@ -58,7 +59,8 @@ class Child:
             if self.failure.done():
                 raise self.failure.result()
             if not self.ready.is_set():
-                raise BoardError(f"{self.name} was not ready within {_READY_TIMEOUT_S} s. {self.advice}")
+                advice = self.never_ready_advice or self.advice
+                raise BoardError(f"{self.name} was not ready within {_READY_TIMEOUT_S} s. {advice}")
         except BaseException:
             ready.cancel()
             await self.stop()

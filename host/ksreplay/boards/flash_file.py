@@ -24,6 +24,7 @@ _PRIVATE = 0o600  # It can hold the key.
 
 
 class FlashFile(NamedTuple):
+    path: Path
     descriptor: int
     """It holds the file's lock for as long as we or QEMU have it open."""
     is_protected: bool
@@ -69,7 +70,7 @@ def _read(path: Path, file: BinaryIO, data: bytes) -> FlashFile:
         )
     copies = (data[flash.sector(number) - _CHIP_ADDRESS :][: c.BLOCK_BYTES] for number in (0, 1))
     may_write = os.fstat(file.fileno()).st_mode & stat.S_IWUSR and os.access(path, os.W_OK)
-    return FlashFile(file.fileno(), not may_write, settings_in(*copies))
+    return FlashFile(path, file.fileno(), not may_write, settings_in(*copies))
 
 
 def _open(path: Path, stack: contextlib.ExitStack) -> FlashFile:

@@ -23,6 +23,9 @@ _PORT_TRIES = 5
 _PORT_TAKEN = "Could not set up host forwarding rule"
 _IDLE_REMARK = "icount sleep disabled"
 _CAPTURE_FAILED = "network dump write error"
+_RESCUE = (
+    "To replace it, start `ksreplay emulate` with --bootloader and --serial-port, and run `ksreplay flash`."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -128,12 +131,19 @@ class Qemu(Child):
         self.port = c.TCP_PORT if machine.tap else machine.port
         self.serial_url: str | None = None
         self.waits_in_bootloader = False
+        if machine.flash and not machine.holds_button:
+            self.never_ready_advice = f"The image in {machine.flash.path} may hang. {_RESCUE}"
 
     def hear(self, line: str) -> None:
         if line == c.CONSOLE_READY or line.startswith(c.CONSOLE_WAITING):
             self.waits_in_bootloader = line != c.CONSOLE_READY
             self.ready.set()
         elif line.startswith(c.CONSOLE_PANIC):
+            if flash := self.machine.flash:
+                raise BoardError(
+                    f"the firmware in {flash.path} stopped: {line}. {_RESCUE} "
+                    "If it is ksreplay's own, this is a bug; please report it."
+                )
             raise BoardError(f"the firmware stopped: {line}. This is a bug in ksreplay; please report it.")
         elif _CAPTURE_FAILED in line:
             raise BoardError(f"QEMU cannot write {self.machine.capture}. Is the disk full? Free some room.")

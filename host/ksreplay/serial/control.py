@@ -95,6 +95,7 @@ async def board_console(port: str, *, restart: bool = False) -> AsyncIterator[st
     async with connected(port) as line:
         data = b""
         if restart:
+            await line.greet()
             await line.ask(Serial.RESTART, bytes([Mode.APPLICATION]))
             data = line.reader.after_answer
         while True:

@@ -1,6 +1,7 @@
 """`flash`: a new image for a board, through its bootloader."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from ksreplay import firmware
 from ksreplay.errors import BoardError
 from ksreplay.firmware import recipe
 from ksreplay.firmware.files import read_image
-from ksreplay.serial.line import Line, connected
+from ksreplay.serial.line import Line, RefusedError, connected
 
 Progress = Callable[[int, int], None]
 
@@ -76,6 +77,19 @@ def _check_fit(image: Image, name: str, info: serial.Info, port: str) -> None:
         )
 
 
+async def _begin(line: Line, image: Image, found_in: Mode) -> None:
+    if found_in == Mode.APPLICATION:
+        await line.restart(Mode.BOOTLOADER)
+    try:
+        await line.ask(Serial.BEGIN, image.header())
+    except RefusedError as error:
+        if found_in == Mode.APPLICATION:  # Its image may still be whole, as on a write-protected chip.
+            with contextlib.suppress(BoardError):
+                await line.restart(Mode.APPLICATION)
+                error.args = (f"{error} The board runs its old image again.",)
+        raise
+
+
 async def flash(port: str, image: str | Path | None = None, *, progress: Progress | None = None) -> Flashed:
     """Writes, verifies and starts an image; by default this release's for that board. Settings are kept."""
     named = None if image is None else read_image(Path(image))
@@ -83,9 +97,7 @@ async def flash(port: str, image: str | Path | None = None, *, progress: Progres
         info = await line.info()
         chosen = named or await _own_image(info, port)
         _check_fit(chosen, str(image or "the image"), info, port)
-        if info.mode != Mode.BOOTLOADER:
-            await line.restart(Mode.BOOTLOADER)
-        await line.ask(Serial.BEGIN, chosen.header())
+        await _begin(line, chosen, info.mode)
         retries_before = line.retries
         await _Writer(line, chosen.program).write(progress or (lambda done, total: None))
         retries = line.retries - retries_before

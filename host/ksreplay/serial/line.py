@@ -36,6 +36,10 @@ _REFUSALS: dict[int, str] = {
 }
 
 
+class RefusedError(BoardError):
+    """The board answered a command, and said no."""
+
+
 class Line:
     def __init__(self, port: ports.Port) -> None:
         self.port = port
@@ -64,7 +68,7 @@ class Line:
                     why = _REFUSALS.get(
                         answer.status, f"refused {kind.name} with status {answer.status}. {_MATCH}"
                     )
-                    raise BoardError(f"the board at {self.port.url} {why}")
+                    raise RefusedError(f"the board at {self.port.url} {why}")
                 return answer.payload
         raise BoardError(
             f"no board answers at {self.port.url}. Check that this is the board's serial port, that it "
@@ -74,6 +78,11 @@ class Line:
 
     async def ask(self, kind: Serial, arguments: bytes = b"") -> bytes:
         return await self.ask_any(kind, itertools.repeat(arguments))
+
+    async def greet(self) -> None:
+        """Comes before a command that changes something. A busy socket keeps what it is sent, and the board
+        would obey it when the other program leaves, long after we have reported a failure."""
+        await self.ask(Serial.INFO)
 
     async def info(self) -> serial.Info:
         return serial.Info.unpack(await self.ask(Serial.INFO))

@@ -3,7 +3,10 @@
 import asyncio
 import contextlib
 import errno
+import re
+import termios
 from collections.abc import AsyncIterator, Iterator
+from urllib.parse import urlsplit
 
 import serial
 
@@ -14,6 +17,8 @@ from ksreplay.errors import BoardError
 _FIRST_POLL_S, _LAST_POLL_S = 0.0005, 0.02
 _WRITE_TIMEOUT_S = 5
 
+_OPEN_ERRORS = (OSError, ValueError, TypeError, KeyError, re.error, termios.error)
+"""pyserial raises all of these for bad URLs and devices."""
 _ADVICE = {
     errno.ENOENT: "Check the name; `python -m serial.tools.list_ports` lists this machine's ports.",
     errno.EACCES: "Join the group that owns it, which is usually dialout.",
@@ -52,13 +57,22 @@ class Port:
                 pause_s = min(1.5 * pause_s, _LAST_POLL_S)
 
 
+def _check_form(url: str) -> None:
+    """pyserial's own messages for these mistakes name no cause, or the wrong one."""
+    if re.fullmatch(r"[\w.-]+:\d+", url):
+        raise ValueError(f"a TCP port is written socket://{url}")
+    if url.lower().startswith(("socket://", "rfc2217://")) and urlsplit(url).port is None:
+        raise ValueError("it has no port number")
+
+
 def _open(url: str) -> serial.Serial:
     try:
+        _check_form(url)
         device = serial.serial_for_url(url, SERIAL_BAUD, timeout=0, exclusive=True, do_not_open=True)
         if not url.lower().startswith("rfc2217:"):  # It has none, but its socket times out by itself.
             device.write_timeout = _WRITE_TIMEOUT_S
         device.open()
-    except (OSError, ValueError, TypeError, KeyError) as error:  # pyserial raises all of these for bad URLs.
+    except _OPEN_ERRORS as error:
         cause = error.__context__ if isinstance(error.__context__, OSError) else error
         if isinstance(cause, OSError) and cause.errno in _ADVICE:
             raise BoardError(f"cannot open {url}: {cause.strerror}. {_ADVICE[cause.errno]}") from error

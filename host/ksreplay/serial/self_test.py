@@ -84,6 +84,7 @@ async def _with_address(line: Line, info: Info) -> Info:
 
 
 async def _over_serial(line: Line) -> list[Check]:
+    await line.greet()
     info = await _with_address(line, await line.restart(Mode.APPLICATION))
     assert info.settings
     retries = line.retries
