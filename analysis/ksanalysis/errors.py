@@ -1,6 +1,6 @@
 """Errors whose message is meant for the user."""
 
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, UsageError
 
 
 class EvaluationError(KsError):
@@ -9,3 +9,7 @@ class EvaluationError(KsError):
 
 class DetectorError(KsError, ValueError):
     """A detector cannot be found, built or run. A ValueError too, as scikit-learn's callers expect."""
+
+
+class UnknownDetectorError(DetectorError, UsageError):
+    """No detector has that name."""

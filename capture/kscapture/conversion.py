@@ -34,6 +34,8 @@ class Conversion:
     warnings: list[str]
     first_dd_s: Seconds
     """The intervals of each row's first finished attempt, where the table has those of its last."""
+    remnants: list[str]
+    """Those warnings that only count unfinished and superseded replays."""
 
     def to_frame(self) -> pd.DataFrame:
         return self.table.to_frame()
@@ -132,4 +134,5 @@ def convert(
         warnings.append(f"{count(negative, 'negative interval')}: {cause}")
     index, attempts, session, rep = rows.labels.T.copy()
     table = TimingTable(_text(rows, text), rows.subjects, session, rep, dd_s)
-    return Conversion(table, index, attempts, rows.name, warnings, first_dd_s)
+    remnants = [*summary.dropped_rows(findings, rows.flows), *rows.superseded]
+    return Conversion(table, index, attempts, rows.name, warnings, first_dd_s, remnants)

@@ -28,6 +28,8 @@ class Rows:
     """For each row in the paper's frame, the intervals that its request named, or −1."""
     first_times_ns: Ints | None = None
     """Those of each row's lowest attempt, where rows number their attempts."""
+    superseded: tuple[str, ...] = ()
+    """The caveat that counts the attempts left out."""
 
     def __len__(self) -> int:
         return len(self.subjects)
@@ -54,7 +56,18 @@ def _labelled(run: Run) -> Rows:
     caveats = [f"{count(spare, 'row')} left out for a later attempt or another copy"] if spare else []
     subjects = np.array(run.subjects, np.str_)[order]
     flows, first_ns = [*dict.fromkeys(run.flows)], times_ns[best(labels[:, 1])]
-    return Rows(run.name, run.text, subjects, labels[order], times_ns[order], flows, caveats, None, first_ns)
+    return Rows(
+        run.name,
+        run.text,
+        subjects,
+        labels[order],
+        times_ns[order],
+        flows,
+        caveats,
+        None,
+        first_ns,
+        (*caveats,),
+    )
 
 
 def _unlabelled(run: Run, name: str, own: Ints) -> Rows:

@@ -32,16 +32,21 @@ def drops(dropped: Counter[Drop]) -> list[str]:
     return [f"{count(dropped[why], 'row')} dropped: {why.value}" for why in Drop if dropped[why]]
 
 
-def warnings(findings: Findings, flows: list[Flow]) -> list[str]:
-    """What bears on rows from `flows`. A flow that finished no row may belong with any."""
-    dropped: Counter[Drop] = Counter()
-    oddities: Counter[Oddity] = Counter()
+def _bearing_on(findings: Findings, flows: list[Flow]) -> set[Flow]:
+    """A flow that finished no row may belong with any."""
     idle = {flow for flow in findings.flows if not flow.rows} - {own.flow for own in findings.sessions}
-    for flow in idle.union(flows):
-        dropped.update(flow.dropped)
-        oddities.update(flow.oddities)
+    return idle.union(flows)
+
+
+def dropped_rows(findings: Findings, flows: list[Flow]) -> list[str]:
+    return drops(sum((flow.dropped for flow in _bearing_on(findings, flows)), Counter()))
+
+
+def warnings(findings: Findings, flows: list[Flow]) -> list[str]:
+    """What bears on rows from `flows`."""
+    oddities = sum((flow.oddities for flow in _bearing_on(findings, flows)), Counter())
     odd = [f"{odd.value}: {oddities[odd]:,}. {advice}" for odd, advice in _WORRYING.items() if oddities[odd]]
-    return findings.warnings + drops(dropped) + odd
+    return findings.warnings + dropped_rows(findings, flows) + odd
 
 
 def contents(findings: Findings, caveats: list[str]) -> str:

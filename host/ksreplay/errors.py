@@ -1,9 +1,9 @@
 """The host's own errors."""
 
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, UsageError
 
 
-class OptionError(KsError):
+class OptionError(UsageError):
     """Options that are out of range or do not go together."""
 
 

@@ -220,7 +220,8 @@ class Leg:
             )
         run = Run(self._folder, self._manifest)
         for warning in conversion.warnings if conversion else ():
-            self._hooks.warn(warning)
+            if conversion and warning not in conversion.remnants:  # Every row is in the table.
+                self._hooks.warn(warning)
         boards = {f"{leg['board']} {leg['firmware']}" for leg in self._manifest["legs"] if "firmware" in leg}
         if len(boards) > 1:
             self._hooks.warn(f"the rows come from different boards or firmware: {', '.join(sorted(boards))}")

@@ -5,6 +5,10 @@ class KsError(Exception):
     """Base of every error that ksreplay expects. Anything else is a bug of ours."""
 
 
+class UsageError(KsError):
+    """The command itself is wrong, whatever the files hold."""
+
+
 class ProtocolError(KsError):
     """Bytes from a peer or a capture break the wire protocol."""
 

@@ -43,7 +43,8 @@ JUNK = [
 
 
 def conversion_of(dd_s):
-    return Conversion(table_of(dd_s), np.arange(len(dd_s)), np.zeros(len(dd_s), int), RUN, [])
+    table = table_of(dd_s)
+    return Conversion(table, np.arange(len(dd_s)), np.zeros(len(dd_s), int), RUN, [], table.dd_s, [])
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_resume_after_kills(program, ksreplay, stored, proto, tmp_path):
     # As a power cut leaves them: the journal cut in a line, and a capture without its last rows.
     for name, lost_bytes in (("attempts.csv", 5), ("capture-0.pcap", 20_001)):
         (out / name).write_bytes((out / name).read_bytes()[:-lost_bytes])
-    ksreplay(*options)
+    assert "dropped" not in ksreplay(*options).stderr
     run = check_every_row_once(out, LONG)
     assert np.abs(run.table.dd_s - LONG.dd_s).max() <= 2e-6
     assert attempts_in(out) < len(LONG) + 200

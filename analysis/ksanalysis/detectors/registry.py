@@ -13,7 +13,7 @@ from typing import Any
 from sklearn.base import clone
 
 from ksanalysis.detectors.recipe import Recipe, parameters_of
-from ksanalysis.errors import DetectorError
+from ksanalysis.errors import DetectorError, UnknownDetectorError
 
 ENTRY_POINT_GROUP = "ksreplay.detectors"
 DEFAULT_DETECTORS = ("manhattan-scaled", "nn-mahalanobis", "nn-psr")
@@ -68,7 +68,7 @@ def _load(name: str) -> Callable[..., Any]:
     place = name if ":" in name else _BUILT_IN.get(name.lower()) or _places().get(name)
     if place is None:
         guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, _places(), n=1))
-        raise DetectorError(
+        raise UnknownDetectorError(
             f"there is no detector called {name!r}.{guess} "
             f"Give module:Class, or one of {', '.join(_places())}."
         )

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, UsageError
 from ksreplay.cli import commands
 
 
@@ -32,4 +32,4 @@ def main() -> None:
         cli()
     except (KsError, OSError) as error:
         click.echo(f"Error: {error}", err=True)
-        sys.exit(1)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

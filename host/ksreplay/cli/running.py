@@ -10,8 +10,6 @@ from typing import Any, TypeVar
 
 import click
 
-from ksreplay.errors import OptionError
-
 Result = TypeVar("Result")
 
 _LOG_EVERY_S = 10
@@ -33,8 +31,6 @@ def run(job: Coroutine[Any, Any, Result]) -> Result:
         return asyncio.run(main())
     except asyncio.CancelledError:
         raise click.ClickException("interrupted") from None
-    except OptionError as error:
-        raise click.UsageError(str(error)) from error
 
 
 @contextlib.contextmanager
