@@ -45,3 +45,11 @@ def ksreplay(program):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def capture_rights():
+    try:
+        subprocess.run(["dumpcap", "-i", "lo", "-L"], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("dumpcap may not capture on loopback as this user")

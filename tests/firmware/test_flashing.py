@@ -69,7 +69,9 @@ def with_board(flash, job, **options):
     return asyncio.run(run())
 
 
-def test_a_blank_flash_is_flashed_and_keeps_image_and_settings(ksreplay, emulator, key, tmp_path):
+def test_a_blank_flash_is_flashed_and_keeps_image_and_settings(
+    capture_rights, ksreplay, emulator, key, tmp_path
+):
     flash = tmp_path / "a,b.flash"
     with emulator("--flash", flash) as (_, url):
         assert "written and verified" in ksreplay("flash", "--port", url).stdout

@@ -6,14 +6,6 @@ import pytest
 
 
 @pytest.fixture(scope="session")
-def capture_rights():
-    try:
-        subprocess.run(["dumpcap", "-i", "lo", "-L"], check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip("dumpcap may not capture on loopback as this user")
-
-
-@pytest.fixture(scope="session")
 def own_network():
     """The words that run a command in a network namespace of its own, as its root."""
     words = ["unshare", "--map-root-user", "--net"]

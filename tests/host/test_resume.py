@@ -174,9 +174,9 @@ def test_resume_after_a_dropped_connection(ksreplay, emulate, capture_rights, st
 def test_a_full_disk_is_named_and_the_run_resumes(program, own_network, stored, tmp_path):
     (tmp_path / "disk").mkdir()
     script = """
-        ip link set lo up; mount -t tmpfs -o size=1m none disk
+        ip link set lo up; mount -t tmpfs -o size=30m none disk; head -c 29m /dev/zero >disk/ballast
         "$@"; echo "status $?" >&2
-        mount -o remount,size=100m disk; "$@" && cp -r disk/run run"""
+        rm disk/ballast; "$@" && cp -r disk/run run"""
     command = [program, "send", stored(LONG), "--proto", "udp", "--out", "disk/run", "--resume"]
     done = subprocess.run(
         [*own_network, "--mount", "sh", "-c", script, "sh", *command],
