@@ -13,9 +13,10 @@ from kscapture.findings import Findings
 from kscapture.labels import attach
 from kscapture.packets import NO_TIME, Ints
 from kscapture.runs import Rows
-from kscapture.scan import KEY_FILE, Captures, scan
+from kscapture.scan import Captures, scan
 from kscapture.summary import count
 from ksprotocols.columns import typed_text, unnamed_text
+from ksprotocols.keyfile import KEY_FILE
 from ksprotocols.table import Seconds, TimingTable
 
 if TYPE_CHECKING:

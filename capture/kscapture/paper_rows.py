@@ -44,6 +44,10 @@ def nearest(requests: Sequence[Intervals], times_ns: Sequence[int]) -> int:
     return len(errors) - 1 - errors[::-1].index(min(errors))
 
 
+def run_name(transport: str, key_bytes: int) -> str:
+    return f"paper-{transport}" + (f"-padded{key_bytes:d}" if key_bytes > 1 else "")
+
+
 def add_row(
     flow: Flow,
     findings: Findings,
@@ -59,7 +63,7 @@ def add_row(
         warm_up = all(
             abs(value - _WARM_UP_US) <= _WARM_UP_SLACK_US for value in _observed_us(times_ns).values()
         )
-    name = f"paper-{flow.transport}" + (f"-padded{key_bytes}" if key_bytes > 1 else "")
+    name = run_name(flow.transport, key_bytes)
     if warm_up:
         flow.dropped[Drop.WARM_UP] += 1
         findings.warm_ups_ns[name].append(max(times_ns))

@@ -12,10 +12,9 @@ from kscapture.findings import FILE_SHIFT, Findings
 from kscapture.packets import NO_TIME, Ints, Packets
 from kscapture.reader import BATCH_BYTES, CaptureFile
 from ksprotocols.constants import PSK_BYTES
-from ksprotocols.keyfile import read_key
+from ksprotocols.keyfile import KEY_FILE, read_key
 
 Captures = Sequence[Path | str] | Path | str
-KEY_FILE = "run.key"
 _RING_OVERLAP_NS = 2 * 10**9
 """A tool that captures several interfaces writes their packets somewhat out of order."""
 _CLOCK_STEP_NS = 10**7

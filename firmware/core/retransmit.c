@@ -4,8 +4,6 @@
 #include "schedule.h"
 #include "transport.h"
 
-#define MARGIN_NS 200000000u
-
 /* The event is never more than one timeout away, so it cannot lie beyond a due time that is set later. */
 static void queue_event(struct retransmit *timer)
 {
@@ -44,7 +42,7 @@ static void restart(struct flow *flow)
 
 void retransmit_take_over(struct flow *flow, uint64_t longest_round_trip_ns)
 {
-    flow->retransmit = (struct retransmit){.timeout_ns = longest_round_trip_ns + MARGIN_NS,
+    flow->retransmit = (struct retransmit){.timeout_ns = longest_round_trip_ns + RETRANSMIT_MARGIN_NS,
                                            .event = {.flow = flow, .run = expire}};
 }
 

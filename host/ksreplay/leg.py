@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import kscapture
+from kscapture import paper_rows
 from ksprotocols.errors import KsError
 from ksprotocols.messages import RowId
 from ksprotocols.table_writer import write_table
@@ -164,9 +165,7 @@ class Leg:
         if not captures:
             return None
         if transport.paper:
-            name = f"paper-{'tcp' if transport.tcp else 'udp'}" + (
-                f"-padded{transport.cipher:d}" if transport.cipher else ""
-            )
+            name = paper_rows.run_name("tcp" if transport.tcp else "udp", transport.cipher or 1)
             return functools.partial(kscapture.convert, captures, run=name, labels=self._plan.table)
         return functools.partial(kscapture.convert, captures, key=self._psk, run=self._run_id)
 

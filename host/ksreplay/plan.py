@@ -12,8 +12,6 @@ from ksreplay.links.draws import draw
 from ksreplay.links.profile import Link
 from ksreplay.transports import Transport
 
-_RETRANSMIT_MARGIN_S = 0.2
-
 
 class Plan:
     def __init__(self, name: str, table: TimingTable, transport: Transport, link: Link, seed: int) -> None:
@@ -23,7 +21,7 @@ class Plan:
         self._draws = ack_delay_us, delay_us, drops = draw(link, table, seed, transport)
         round_trip_s = (ack_delay_us + delay_us.max(axis=1, initial=0)) / 1e6
         retransmitting_s = (
-            (round_trip_s + _RETRANSMIT_MARGIN_S) * (2.0**drops - 1).sum(axis=1) * transport.tcp
+            (round_trip_s + c.RETRANSMIT_MARGIN_NS / 1e9) * (2.0**drops - 1).sum(axis=1) * transport.tcp
         )
         self.durations_s = table.dd_s.sum(axis=1) + 2 * round_trip_s + retransmitting_s
         """The most board time that each row should take."""

@@ -11,11 +11,12 @@ from typing import Any
 
 from ksprotocols.errors import KsError
 from ksprotocols.files import replacing
+from ksprotocols.keyfile import KEY_FILE
 
 FORMAT = 1
 TIMINGS = "timings.csv"
 MANIFEST = "run.json"
-KEY = "run.key"
+KEY = KEY_FILE
 JOURNAL = "attempts.csv"
 
 

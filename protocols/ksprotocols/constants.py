@@ -35,6 +35,7 @@ NAME_BYTES = 16
 MAX_INTERVAL_US = 600_000_000
 MAX_LINK_DELAY_US = 60_000_000
 MAX_LINK_DROPS = 6  # Of one key, so that every row ends.
+RETRANSMIT_MARGIN_NS = 200_000_000  # Under a link, how long after its ACK was due a key is sent again.
 
 RECORD_MARK = 0x52
 RECORD_HEAD_BYTES = 3

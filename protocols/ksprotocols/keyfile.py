@@ -6,6 +6,9 @@ from ksprotocols.constants import PSK_BYTES
 from ksprotocols.errors import KsError
 from ksprotocols.files import replacing
 
+KEY_FILE = "run.key"
+"""Its name in a run folder."""
+
 
 def read_key(path: Path) -> bytes:
     try:
