@@ -31,6 +31,8 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     """Learns one subject from rows of seconds, oldest first. Higher scores are more anomalous."""
 
     uses_background: ClassVar[bool] = False
+    slow: ClassVar[bool] = False
+    """Training takes seconds or minutes per subject."""
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = checked_rows(X)
