@@ -12,6 +12,7 @@ import pandas as pd
 
 from ksanalysis import metrics
 from ksanalysis.arrays import Scores
+from ksanalysis.calibration import threshold_for
 from ksanalysis.scoring import Attempts, Claimant, Scorer
 from ksanalysis.settings import Settings
 from ksanalysis.uncertainty import mean_interval
@@ -20,12 +21,6 @@ from ksanalysis.uncertainty import mean_interval
 def _acquired_eer(claimant: Claimant) -> float | None:
     own, other = (each.scores[np.isfinite(each.scores)] for each in (claimant.genuine, claimant.impostor))
     return metrics.equal_error_rate(own, other) if len(own) and len(other) else None
-
-
-def _enrolment_threshold(claimant: Claimant, target_frr: float) -> float:
-    scores = claimant.held_out.scores[np.isfinite(claimant.held_out.scores)]
-    # The n + 1 of "weibull" makes the expected share of new rows above the threshold equal the target.
-    return float(np.quantile(scores, 1 - target_frr, method="weibull")) if len(scores) else -np.inf
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,7 +90,7 @@ class Evaluation:
             if threshold is not None:
                 limit = threshold
             elif self.settings.target_frr is not None:
-                limit = _enrolment_threshold(each, self.settings.target_frr)
+                limit = threshold_for(each.held_out.scores, self.settings.target_frr)
             else:
                 limit = metrics.equal_error_threshold(*scores)
             decisions.append((limit, metrics.confusion(*scores, limit)))

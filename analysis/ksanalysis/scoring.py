@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ksanalysis.arrays import Indices, Rows, Scores
+from ksanalysis.calibration import hold_out
 from ksanalysis.channels import Channel
 from ksanalysis.detectors.background import Background
 from ksanalysis.detectors.recipe import Recipe
@@ -14,8 +15,6 @@ from ksanalysis.errors import EvaluationError
 from ksanalysis.fusion import Fusion
 from ksanalysis.settings import MIN_TRAIN_ROWS, Settings
 from ksanalysis.splits import Split
-
-_CALIBRATION_SHARE = 4  # The latest quarter of the enrolment rows sets the threshold.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +49,9 @@ class Scorer:
 
     def calibrating(self) -> "Scorer":
         """Holds out later enrolment rows. A detector's own training rows would score far too well."""
-        least = self.settings.fusion.samples if self.settings.fusion else 1
         train, held_out = {}, {}
         for subject, rows in self.split.train.items():
-            count = max(len(rows) // _CALIBRATION_SHARE, least)
-            train[subject], held_out[subject] = rows[:-count], rows[-count:]
+            train[subject], held_out[subject] = hold_out(rows, self.settings.fusion)
         background = {name: rows[np.isin(rows, train[name])] for name, rows in self.split.background.items()}
         return replace(self, split=replace(self.split, train=train, background=background), held_out=held_out)
 
