@@ -3,6 +3,7 @@
 from kscapture.conversion import Conversion, convert
 from kscapture.errors import CaptureError, NoKeystrokesError, SeveralRunsError
 from kscapture.inspection import Inspection, inspect, read_packets
+from kscapture.reader import is_capture
 from kscapture.scan import capture_files
 
 __all__ = [
@@ -14,5 +15,6 @@ __all__ = [
     "capture_files",
     "convert",
     "inspect",
+    "is_capture",
     "read_packets",
 ]

@@ -15,7 +15,7 @@ from kscapture.packets import NO_TIME, Ints
 from kscapture.runs import Rows
 from kscapture.scan import Captures, scan
 from kscapture.summary import count
-from ksprotocols.columns import typed_text, unnamed_text
+from ksprotocols.columns import key_count, timed_pairs, typed_text, unnamed_text
 from ksprotocols.keyfile import KEY_FILE
 from ksprotocols.table import Seconds, TimingTable
 
@@ -44,7 +44,7 @@ class Conversion:
     def describe(self) -> str:
         dd_s = self.table.dd_s
         return (
-            f"{count(len(dd_s), 'row')} of {len(self.table.text)} keys from run {self.run}; "
+            f"{count(len(dd_s), 'row')} of {key_count(self.table.text)} keys from run {self.run}; "
             f"{np.isnan(dd_s).sum():,} intervals are empty and {(dd_s == 0).sum():,} are 0"
         )
 
@@ -54,7 +54,8 @@ def _text(rows: Rows, phrase: str | None) -> str:
         return rows.text
     if rows.text != unnamed_text(len(rows.text)):
         raise CaptureError(
-            f"run {rows.name} carries a text of its own, which is not {phrase!r}. Omit --text."
+            f"run {rows.name} carries a text of its own, which is not {phrase!r}. Omit --text, or name "
+            "another capture."
         )
     text = phrase if len(phrase) == len(rows.text) else typed_text(phrase)
     if len(text) != len(rows.text):
@@ -103,9 +104,11 @@ def _key_hints(findings: Findings, rows: Rows) -> list[str]:
     return [f"the key may be beside the capture: add --key {key}" for key in keys if key.is_file()]
 
 
-def _intervals_s(times_ns: Ints) -> Seconds:
+def _intervals_s(times_ns: Ints, text: str) -> Seconds:
+    """The pauses between commands are no intervals."""
     known = times_ns != NO_TIME
-    return np.where(known[:, 1:] & known[:, :-1], np.diff(times_ns) / 1e9, np.nan)
+    gaps_s = np.where(known[:, 1:] & known[:, :-1], np.diff(times_ns) / 1e9, np.nan)
+    return gaps_s.take(timed_pairs(text), axis=1)
 
 
 def convert(
@@ -127,13 +130,14 @@ def convert(
     rows = _pick(findings, f"{run:016x}" if isinstance(run, int) else run, text, unobscured)
     if labels is not None:
         rows = attach(rows, labels)
-    dd_s = _intervals_s(rows.times_ns)
-    first_dd_s = dd_s if rows.first_times_ns is None else _intervals_s(rows.first_times_ns)
+    text = _text(rows, text)
+    dd_s = _intervals_s(rows.times_ns, text)
+    first_dd_s = dd_s if rows.first_times_ns is None else _intervals_s(rows.first_times_ns, text)
     warnings = summary.warnings(findings, rows.flows) + rows.caveats + _key_hints(findings, rows)
     if negative := int((dd_s < 0).sum()):
         cause = "datagrams were reordered, or the capture's clock went backwards"
         warnings.append(f"{count(negative, 'negative interval')}: {cause}")
     index, attempts, session, rep = rows.labels.T.copy()
-    table = TimingTable(_text(rows, text), rows.subjects, session, rep, dd_s)
+    table = TimingTable(text, rows.subjects, session, rep, dd_s)
     remnants = [*summary.dropped_rows(findings, rows.flows), *rows.superseded]
     return Conversion(table, index, attempts, rows.name, warnings, first_dd_s, remnants)

@@ -42,7 +42,7 @@ def attach(rows: Rows, dataset: TimingTable) -> Rows:
             f"--labels is for rows in the paper's frame, whose requests are in clear, and run {rows.name} "
             "has none. Omit it; for AES, give --key."
         )
-    fits = len(dataset.text) == len(rows.text)
+    fits = dataset.dd_s.shape[1] == len(rows.text) - 1
     index, ambiguous = _match(rows.requested_us, dataset) if fits else (np.full(len(rows), -1), 0)
     known, unknown = np.flatnonzero(index >= 0)[::-1], np.flatnonzero(index < 0)
     if not len(known):

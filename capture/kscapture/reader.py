@@ -25,6 +25,14 @@ def _zstd_blocks(file: io.BufferedReader, block_bytes: int) -> Iterator[bytes]:
         raise zlib.error(error) from error
 
 
+def is_capture(path: Path) -> bool:
+    """Whether the file begins as a capture, or as a compressed one. A pipe is left unread."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4).startswith((*pcap.MAGICS, pcapng.MAGIC, _GZIP, _ZSTD, _LZ4))
+
+
 class CaptureFile:
     def __init__(self, path: Path, batch_bytes: int = BATCH_BYTES) -> None:
         self.path = path

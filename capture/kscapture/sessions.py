@@ -9,7 +9,7 @@ from kscapture.findings import Findings, Session
 from kscapture.packets import NO_TIME
 from kscapture.runs import Rows
 from kscapture.summary import count
-from ksprotocols.columns import typed_text, unnamed_text
+from ksprotocols.columns import BREAK, typed_text, unnamed_text
 
 RUN = "sessions"
 _MAX_KEYS = 50_000
@@ -49,6 +49,8 @@ def rows(findings: Findings, phrase: str | None, unobscured: bool) -> Rows:
     text = None if phrase is None else typed_text(phrase)
     if text is not None and len(text) < 2:
         raise CaptureError("--text is empty. Give the phrase that was typed before each Return.")
+    if findings.sessions and BREAK in (text or ""):
+        raise CaptureError("Telnet and SSH sessions are read for one phrase, not several commands. Name one.")
     found: list[tuple[int, int, list[int]]] = []
     caveats = []
     for number, session in enumerate(findings.sessions, 1):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ksprotocols.columns import interval_columns, unnamed_text
+from ksprotocols.columns import interval_columns, key_count, same_keys
 from ksprotocols.errors import TableError
 from ksprotocols.fidelity import Fidelity, measure
 from ksprotocols.table import TimingTable
@@ -104,12 +104,12 @@ def compare(
     """Pairs rows by subject, session and repetition. `unit` is that of the source's numbers."""
     sent, seen = datasets.load(source, unit=unit, warn=warn), datasets.load(observed, warn=warn)
     texts = sent.table.text, seen.table.text
-    if len(texts[0]) != len(texts[1]):
+    if sent.table.dd_s.shape[1] != seen.table.dd_s.shape[1]:
         raise TableError(
-            f"{sent.name} has {len(texts[0])} keys a row and {seen.name} has {len(texts[1])}. "
+            f"{sent.name} has {key_count(texts[0])} keys a row and {seen.name} has {key_count(texts[1])}. "
             "Name the dataset that was sent."
         )
-    if len(set(texts) - {unnamed_text(len(texts[0]))}) > 1:
+    if not same_keys(*texts):
         warn(f"the tables spell {texts[0]!r} and {texts[1]!r}; their columns are paired in order")
     paired = sent.table.take(np.array(_source_rows(sent, seen, warn), np.int64))
     fidelity = measure(paired.dd_s, seen.table.dd_s)

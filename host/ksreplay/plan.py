@@ -1,10 +1,12 @@
 """From a dataset to the requests of a run, refusing by name what cannot be replayed."""
 
+import dataclasses
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ksprotocols import constants as c
-from ksprotocols.columns import interval_columns, unnamed_text
+from ksprotocols.columns import BREAK, interval_columns, timed_pairs, unnamed_text
 from ksprotocols.errors import TableError
 from ksprotocols.messages import Draw, Label, Request, RowId, Welcome
 from ksprotocols.table import TimingTable
@@ -12,18 +14,33 @@ from ksreplay.links.draws import draw
 from ksreplay.links.profile import Link
 from ksreplay.transports import Transport
 
+_QUIET_S = 0.5
+
+
+def _on_the_wire(table: TimingTable, link: Link) -> TimingTable:
+    """The table as one phrase, in which each BREAK is a key with a pause on either side.
+
+    Nagle can hold a key for one round trip, and its ACK takes another. The pause outlasts both, so that each
+    command begins with nothing unacknowledged, as a row does.
+    """
+    round_trip_s = (link.ack_delay_ms + 2 * max(phase.delay_ms for phase in link.phases)) / 1000
+    dd_s = np.full((len(table), len(table.text) - 1), _QUIET_S + 2 * round_trip_s)
+    dd_s[:, timed_pairs(table.text)] = table.dd_s
+    return dataclasses.replace(table, text=unnamed_text(len(table.text)), dd_s=dd_s, hold_s=None, ud_s=None)
+
 
 class Plan:
     def __init__(self, name: str, table: TimingTable, transport: Transport, link: Link, seed: int) -> None:
         """`name` is the dataset's, for messages."""
         self.name, self.table, self.transport, self.link = name, table, transport, link
         self._check()
-        self._draws = ack_delay_us, delay_us, drops = draw(link, table, seed, transport)
+        self._wire = wire = _on_the_wire(table, link)
+        self._draws = ack_delay_us, delay_us, drops = draw(link, wire, seed, transport)
         round_trip_s = (ack_delay_us + delay_us.max(axis=1, initial=0)) / 1e6
         retransmitting_s = (
             (round_trip_s + c.RETRANSMIT_MARGIN_NS / 1e9) * (2.0**drops - 1).sum(axis=1) * transport.tcp
         )
-        self.durations_s = table.dd_s.sum(axis=1) + 2 * round_trip_s + retransmitting_s
+        self.durations_s = wire.dd_s.sum(axis=1) + 2 * round_trip_s + retransmitting_s
         """The most board time that each row should take."""
 
     def _check(self) -> None:
@@ -31,8 +48,9 @@ class Plan:
         if not len(table):
             raise TableError(f"{self.name} has no rows. Give a table with at least one.")
         if len(table.text) > c.MAX_KEYS:
+            breaks = ", counting one between commands" if BREAK in table.text else ""
             raise TableError(
-                f"{self.name} has {len(table.text)} keys a row; the limit is {c.MAX_KEYS}. Split it."
+                f"{self.name} has {len(table.text)} keys a row{breaks}; the limit is {c.MAX_KEYS}. Split it."
             )
         if self.transport.paper and table.text not in (c.PAPER_TEXT, unnamed_text(c.PAPER_KEYS)):
             raise TableError(
@@ -81,7 +99,7 @@ class Plan:
         label = Label(
             row_id, table.subjects.item(row), table.sessions.item(row), table.reps.item(row), table.text
         )
-        intervals_us = tuple([round(interval_s * 1e6) for interval_s in table.dd_s[row].tolist()])
+        intervals_us = tuple([round(interval_s * 1e6) for interval_s in self._wire.dd_s[row].tolist()])
         ack_delay_us, delay_us, drops = (numbers[row].tolist() for numbers in self._draws)
         draws = tuple(map(Draw, delay_us, drops))
         return Request(

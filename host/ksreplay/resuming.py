@@ -13,6 +13,7 @@ def _decisive(manifest: Manifest) -> dict[str, Any]:
     return {
         "the dataset's checksum": manifest["dataset"]["sha256"],
         "the number of rows": manifest["dataset"]["rows"],
+        "the number of commands": manifest["dataset"].get("commands", 1),
         "the link": manifest["link"]["settings"],
         "the kind of board": manifest["clock"],
         "the board's peer": manifest["peer"],

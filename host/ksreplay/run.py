@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ksprotocols import constants as c
+from ksprotocols.columns import BREAK
 from ksprotocols.errors import KsError
 from ksprotocols.keyfile import read_key, write_key
 from ksreplay import boards, datasets, resuming, runfolder, transports
@@ -117,6 +118,7 @@ def _describe(options: Options, source: datasets.Dataset, plan: Plan, board: boa
             "name": source.name,
             "sha256": source.sha256,
             "rows": len(table),
+            "commands": table.text.count(BREAK) + 1,
             "synthetic": table.synthetic,
         },
         "transport": transports.describe(options.proto, plan.transport),

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kscapture import Conversion
+from ksprotocols.columns import timed_pairs
 from ksprotocols.fidelity import measure
 from ksprotocols.table import TimingTable
 from ksreplay.journal import Attempt, Journal
@@ -36,7 +37,8 @@ def score(
         figures["fidelity"] = measure(source.dd_s[rows], observed_s)
         figures["first_attempts"] = measure(source.dd_s[rows], conversion.first_dd_s[known])
         if reported := [attempt.row for attempt in kept]:
-            sent_s = source.dd_s[reported] + np.diff([attempt.late_ns for attempt in kept]) / 1e9
+            stretch_ns = np.diff([attempt.late_ns for attempt in kept])[:, timed_pairs(source.text)]
+            sent_s = source.dd_s[reported] + stretch_ns / 1e9
             figures["network"] = measure(sent_s, observed_s[np.isin(rows, reported)])
     totals = {"rows": len(rows), "typing_s": round(float(source.dd_s[rows].sum()), 6)}
     return totals | {name: dataclasses.asdict(value) for name, value in figures.items()}

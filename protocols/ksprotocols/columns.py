@@ -1,18 +1,20 @@
 """Column names for any text, and the text back from them. For CMU's phrase they are CMU's.
 
 A text is a string in which each code point is one key. A key that nobody named stands as a
-private-use code point, so every table has a text.
+private-use code point, so every table has a text. BREAK parts the commands of a text that has several.
 """
 
 import re
 import string
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby, pairwise
 
 from ksprotocols.errors import TableError
 
 RETURN = "\r"
+BREAK = "\x1e"
+"""ASCII's record separator. It has no column, and no interval spans it; only on the wire is it a key."""
 _UNNAMED_BASE = 0xF0000
 _UNNAMED_KEYS = 0xFFFE
 
@@ -31,7 +33,7 @@ _NAMES = {
     **{" ": "space", RETURN: "Return", "\t": "Tab", "\b": "BackSpace", "\x1b": "Escape", "\x7f": "Delete"},
 }
 _KEYS = {name.lower(): key for key, name in _NAMES.items()}
-_PAIR = re.compile(r"dd\.((?:shift\.)?\w+)\.((?:shift\.)?\w+)(?:\.\d+)?")
+_PAIR = re.compile(r"dd\.((?:shift\.)?\w+)\.((?:shift\.)?\w+)(?:\.\d+)?(?:\.cmd\d+)?")
 
 
 def unnamed_text(keys: int) -> str:
@@ -44,6 +46,39 @@ def unnamed_text(keys: int) -> str:
 def typed_text(phrase: str) -> str:
     """The keys of a phrase that a user names with --text: the phrase, then Return."""
     return phrase.removesuffix("\n").removesuffix(RETURN) + RETURN
+
+
+def commands_text(commands: Sequence[str]) -> str:
+    """The keys of commands that are typed one after another. The Return after each is not timed."""
+    for command in commands:
+        if len(command) < 2 or BREAK in command:
+            raise TableError(f"the command {command!r} has no interval to time. Give it 2 keys or more.")
+    return BREAK.join(commands)
+
+
+def key_count(text: str) -> int:
+    return len(text) - text.count(BREAK)
+
+
+def timed_pairs(text: str) -> list[int]:
+    """The position in `text` at which each of a table's intervals begins."""
+    return [position for position, pair in enumerate(pairwise(text)) if BREAK not in pair]
+
+
+def same_keys(first: str, second: str) -> bool:
+    """Whether tables of these texts may have the same intervals: unnamed keys stand for any."""
+    intervals = len(timed_pairs(first))
+    fits = intervals == len(timed_pairs(second))
+    return first == second or (fits and unnamed_text(intervals + 1) in (first, second))
+
+
+def describe_text(text: str) -> str:
+    """For messages, with no control character."""
+    if text == unnamed_text(len(text)):
+        return f"{len(text)} unnamed keys"
+    if BREAK in text:
+        return "the commands " + ", ".join(map(repr, text.split(BREAK)))
+    return f"{text[:-1]!r} and Return" if text.endswith(RETURN) else repr(text)
 
 
 def key_name(key: str) -> str:
@@ -60,7 +95,7 @@ def key_from_name(name: str) -> str | None:
         return chr(_UNNAMED_BASE + int(match[1]) - 1)
     if match := re.fullmatch(r"u([0-9a-f]{4,5}|10[0-9a-f]{4})", name):
         code = int(match[1], 16)
-        return None if 0xD800 <= code <= 0xDFFF else chr(code)
+        return None if 0xD800 <= code <= 0xDFFF or chr(code) == BREAK else chr(code)
     return _KEYS.get(name)
 
 
@@ -74,16 +109,30 @@ def _numbered(names: Iterable[str]) -> list[str]:
     return unique
 
 
+def _columns(text: str, names: Callable[[str], Iterable[str]]) -> list[str]:
+    """With several commands, each column ends in its command's number."""
+    return [
+        f"{name}.cmd{number}" if BREAK in text else name
+        for number, command in enumerate(text.split(BREAK), 1)
+        for name in _numbered(names(command))
+    ]
+
+
 def interval_columns(text: str, prefix: str = "DD") -> list[str]:
-    return _numbered(f"{prefix}.{key_name(first)}.{key_name(second)}" for first, second in pairwise(text))
+    return _columns(text, lambda keys: (f"{prefix}.{key_name(a)}.{key_name(b)}" for a, b in pairwise(keys)))
 
 
 def hold_columns(text: str) -> list[str]:
-    return _numbered(f"H.{key_name(key)}" for key in text)
+    return _columns(text, lambda keys: (f"H.{key_name(key)}" for key in keys))
 
 
 def text_from_columns(columns: Sequence[str]) -> str:
     """The inverse of `interval_columns`."""
+    commands = groupby(columns, lambda column: re.findall(r"\.cmd\d+\Z", column.lower()))
+    return BREAK.join(_command_from_columns(own) for _, own in commands)
+
+
+def _command_from_columns(columns: Iterable[str]) -> str:
     text = ""
     for column in columns:
         match = _PAIR.fullmatch(column.lower())

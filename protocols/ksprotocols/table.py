@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ksprotocols.columns import hold_columns, interval_columns
+from ksprotocols.columns import BREAK, hold_columns, interval_columns, key_count, timed_pairs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,16 +29,16 @@ class TimingTable:
     sessions: NDArray[np.int64]
     reps: NDArray[np.int64]
     dd_s: Seconds
-    """Down-to-down intervals: rows × (keys − 1)."""
+    """Down-to-down intervals: rows × (keys − commands). A phrase counts as one command."""
     hold_s: Seconds | None = None
     """Hold times: rows × keys. A network does not carry them."""
     ud_s: Seconds | None = None
-    """Up-to-down intervals: rows × (keys − 1)."""
+    """Up-to-down intervals, shaped like `dd_s`."""
 
     def __post_init__(self) -> None:
-        rows, keys = len(self.subjects), len(self.text)
+        rows, keys, intervals = len(self.subjects), key_count(self.text), len(timed_pairs(self.text))
         shapes = {"sessions": (rows,), "reps": (rows,), "hold_s": (rows, keys)}
-        for name, shape in (shapes | dict.fromkeys(("dd_s", "ud_s"), (rows, keys - 1))).items():
+        for name, shape in (shapes | dict.fromkeys(("dd_s", "ud_s"), (rows, intervals))).items():
             values = getattr(self, name)
             if values is not None and values.shape != shape:
                 raise ValueError(f"{name} has shape {values.shape}, not {shape}")
@@ -58,17 +58,20 @@ class TimingTable:
 
     def timing_columns(self) -> dict[str, Seconds]:
         """Every timing column by name, in CMU's order: H, DD and UD for each key in turn."""
+        text = self.text
+        keys = [position for position, key in enumerate(text) if key != BREAK]
         groups = [
-            (hold_columns(self.text), self.hold_s),
-            (interval_columns(self.text), self.dd_s),
-            (interval_columns(self.text, "UD"), self.ud_s),
+            (keys, hold_columns(text), self.hold_s),
+            (timed_pairs(text), interval_columns(text), self.dd_s),
+            (timed_pairs(text), interval_columns(text, "UD"), self.ud_s),
         ]
-        return {
-            names[position]: values[:, position]
-            for position in range(len(self.text))
-            for names, values in groups
-            if values is not None and position < len(names)
-        }
+        columns = [
+            column
+            for positions, names, values in groups
+            if values is not None
+            for column in zip(positions, names, values.T, strict=True)
+        ]
+        return {name: values for _, name, values in sorted(columns, key=lambda column: column[0])}
 
     def to_frame(self) -> pd.DataFrame:
         import pandas as pd  # Slow to import, and conversion does without it.

@@ -2,7 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ksprotocols.columns import hold_columns, interval_columns, text_from_columns, typed_text, unnamed_text
+from ksprotocols.columns import (
+    BREAK,
+    hold_columns,
+    interval_columns,
+    text_from_columns,
+    typed_text,
+    unnamed_text,
+)
 from ksprotocols.errors import TableError
 
 
@@ -12,7 +19,11 @@ def test_cmus_phrase_gets_cmus_names(cmu_csv):
     assert hold_columns(typed_text(".tie5Roanl")) == headings[3::3]
 
 
-@given(st.text(min_size=2) | st.text("aA. 1", min_size=2) | st.integers(2, 30).map(unnamed_text))
+PHRASES = st.text(st.characters(codec="utf-8", exclude_characters=BREAK), min_size=2)
+COMMANDS = st.lists(st.text("aA. 1", min_size=2), min_size=1).map(BREAK.join)
+
+
+@given(PHRASES | COMMANDS | st.integers(2, 30).map(unnamed_text))
 def test_names_are_unique_and_give_the_text_back(text):
     names = interval_columns(text)
     assert len({name.lower() for name in names}) == len(names)

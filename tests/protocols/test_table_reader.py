@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from ksprotocols.columns import unnamed_text
+from ksprotocols.columns import BREAK, unnamed_text
 from ksprotocols.errors import TableError
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader import read_table, sheets
@@ -136,8 +136,8 @@ def test_columns_find_their_order(read):
     assert (table.text, table.dd_s.tolist()) == (unnamed_text(3), [[0.1, 0.2]])
 
 
-def test_several_words_become_unnamed_keys(read):
-    table = read("user,H.l,PP.l.s,H.s,H.p,PP.p.s,H.s\nann,0.1,0.2,0.1,0.1,0.3,0.1\n", "do not chain")
+def test_pairs_that_fit_no_text_become_unnamed_keys(read):
+    table = read("user,H.l,PP.l.s,PP.p.s,H.s\nann,0.1,0.2,0.3,0.1\n", "do not chain")
     assert (table.text, table.dd_s.tolist(), table.hold_s) == (unnamed_text(3), [[0.2, 0.3]], None)
 
 
@@ -203,10 +203,13 @@ def test_a_workbook(read, tmp_path):
         read_table(tmp_path / "t.xlsx")
 
 
+KEYS = st.characters(codec="utf-8", exclude_characters=BREAK)
+
+
 @st.composite
 def tables(draw):
     text, rows = (
-        draw(st.text(min_size=2, max_size=8) | st.text("aA1.", min_size=2, max_size=8)),
+        draw(st.text(KEYS, min_size=2, max_size=8) | st.text("aA1.", min_size=2, max_size=8)),
         draw(st.integers(1, 5)),
     )
     names = (

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 
-from ksprotocols.columns import typed_text, unnamed_text
+from ksprotocols.columns import BREAK, typed_text, unnamed_text
 from ksprotocols.constants import PAPER_TEXT
 from ksprotocols.errors import TableError
 from ksprotocols.table import TimingTable
@@ -70,7 +70,11 @@ def _digest(table: TimingTable) -> str:
 
 
 def _with_text(name: str, table: TimingTable, phrase: str, warn: Warn) -> TimingTable:
-    keys = len(table.text)
+    if phrase == table.text:
+        return table
+    if BREAK in phrase:
+        raise TableError(f"the text {phrase!r} has several commands, which only a table's columns can name.")
+    keys = table.dd_s.shape[1] + 1
     text = phrase if len(phrase) == keys else typed_text(phrase)
     if len(text) != keys:
         raise TableError(
@@ -79,4 +83,5 @@ def _with_text(name: str, table: TimingTable, phrase: str, warn: Warn) -> Timing
         )
     if table.text not in (text, unnamed_text(keys)):
         warn(f"the columns of {name} spell {table.text!r}; its timings are used for {text!r} as asked")
-    return dataclasses.replace(table, text=text)
+    hold_s = None if BREAK in table.text else table.hold_s  # Commands have more keys than one phrase would.
+    return dataclasses.replace(table, text=text, hold_s=hold_s)

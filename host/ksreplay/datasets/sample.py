@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ksprotocols.columns import BREAK
 from ksprotocols.errors import TableError
 from ksprotocols.table import SYNTHETIC_PREFIX, TimingTable
 
@@ -12,6 +13,8 @@ def generate(text: str) -> TimingTable:
     """Log-normal timings around a rhythm of the phrase, of the typist and of the session."""
     if len(text) < 2:
         raise TableError("the text is empty. Give --text at least one key.")
+    if BREAK in text:
+        raise TableError("the sample is of one phrase, not of several commands. Give --text one.")
     random = np.random.RandomState(2009)  # Unlike Generator's, its stream is frozen across NumPy versions.
     subject, session, rep = np.indices((_SUBJECTS, _SESSIONS, _REPS)).reshape(3, -1)
 

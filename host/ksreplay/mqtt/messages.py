@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ksprotocols.columns import timed_pairs
+
 FORMAT = 1
 STATES = ("running", "complete", "interrupted", "failed", "gone")
 HEARTBEAT_S = 5
@@ -105,7 +107,7 @@ def _interval_s(value: Any) -> float:
 
 def _row(run: str, text: str, fields: Any) -> Row:
     dd_s = tuple(map(_interval_s, _field(fields, "dd_s", list)))
-    if len(dd_s) != len(text) - 1:
+    if not text or len(dd_s) != len(timed_pairs(text)):
         raise MessageError("a row does not fit its text")
     return Row(run, text, dd_s=dd_s, **_plain_fields(fields, Row, "run", "text", "dd_s", "replaces"))
 

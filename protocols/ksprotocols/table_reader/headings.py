@@ -26,6 +26,7 @@ _ROLES = {
 }
 _KINDS = {"dd": "DD", "pp": "DD", "interval": "DD", "ud": "UD", "rp": "UD", "h": "H", "hold": "H"}
 _TIMING = re.compile(rf"({'|'.join(_KINDS)})(?:([._\s-])\s*(.+)|(\d+))", re.IGNORECASE | re.ASCII)
+_COMMAND = re.compile(r"(.+)[._\s-]cmd([0-9]{1,9})", re.IGNORECASE)
 _LONGEST_HEADING = 100
 _BRACKETED = re.compile(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]")
 _SUFFIXED = re.compile(r"(.+?)[_\s]+([^_\s]+)")
@@ -37,6 +38,8 @@ class TimingColumn(NamedTuple):
     """The names of its key or pair of keys; empty where the heading only numbers the column."""
     number: int
     """That number, or the one that tells apart repeats of the same keys."""
+    command: int = 0
+    """The number of its command, where the heading has one."""
 
 
 @dataclass
@@ -89,6 +92,8 @@ def _without_unit(heading: str) -> tuple[str, str | None]:
 
 
 def _timing_column(index: int, kind: str, separator: str, rest: str) -> TimingColumn:
+    if match := _COMMAND.fullmatch(rest):
+        return _timing_column(index, kind, separator, match[1])._replace(command=int(match[2]))
     mark = "." if "." in rest else separator
     parts = re.findall(rf"(?:(?:shift|key){re.escape(mark)})?[^{re.escape(mark)}]+", rest.lower())
     keys = tuple(part.replace(mark, ".") for part in parts)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ksprotocols.columns import RETURN, key_from_name, unnamed_text
+from ksprotocols.columns import BREAK, RETURN, key_from_name, unnamed_text
 
 _ALIASES = {"enter": RETURN, "ret": RETURN, "\n": RETURN, "spacebar": " ", "dot": ".", "esc": "\x1b"}
 _DECORATED = re.compile(r"(?:key\.|numpad_?|kp_|digit|key(?=[a-z]\Z))(.+)")
@@ -22,4 +22,4 @@ def key_called(name: str) -> str | None:
 def text_of(names: Sequence[str]) -> str:
     """The text that these keys spell; an unnamed one if any of them is no character."""
     keys = [key_called(name) for name in names]
-    return unnamed_text(len(keys)) if None in keys else "".join(filter(None, keys))
+    return unnamed_text(len(keys)) if None in keys or BREAK in keys else "".join(filter(None, keys))
