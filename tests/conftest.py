@@ -10,6 +10,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_scores(tmp_path_factory):
+    """Scores go to a temporary cache. The firmware's stays the user's, as a build takes seconds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KSREPLAY_SCORES", str(tmp_path_factory.mktemp("scores")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def repository():
     return Path(__file__).resolve().parents[1]

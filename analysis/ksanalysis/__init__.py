@@ -10,9 +10,13 @@ from ksanalysis.detectors.registry import (
     make_detector,
 )
 from ksanalysis.errors import DetectorError, EvaluationError
-from ksanalysis.evaluation import evaluate, evaluate_all
+from ksanalysis.evaluation import evaluate, evaluate_all, plan_evaluations
 from ksanalysis.fusion import Fusion
+from ksanalysis.grid.cache import ScoreCache
+from ksanalysis.grid.options import Grid
+from ksanalysis.grid.progress import Progress
 from ksanalysis.noise import Noise
+from ksanalysis.plan import Plan
 from ksanalysis.results import Evaluation, summarise
 from ksanalysis.settings import Settings
 from ksprotocols.table_reader import read_table
@@ -25,14 +29,19 @@ __all__ = [
     "Evaluation",
     "EvaluationError",
     "Fusion",
+    "Grid",
     "NamedTable",
     "Noise",
+    "Plan",
+    "Progress",
+    "ScoreCache",
     "Settings",
     "compare",
     "detector_names",
     "evaluate",
     "evaluate_all",
     "make_detector",
+    "plan_evaluations",
     "read_table",
     "subject_subsets",
     "summarise",

@@ -8,9 +8,10 @@ from functools import cache
 import numpy as np
 
 from ksanalysis.channels import Channel, Named, Source, Warn, named
-from ksanalysis.detectors.recipe import Recipe
 from ksanalysis.detectors.registry import DEFAULT_DETECTORS, resolve
 from ksanalysis.errors import EvaluationError
+from ksanalysis.grid.options import Grid
+from ksanalysis.plan import Plan
 from ksanalysis.results import Evaluation
 from ksanalysis.scoring import Scorer, complete
 from ksanalysis.settings import Settings
@@ -19,6 +20,7 @@ from ksprotocols.columns import key_name, unnamed_text
 
 CROSS_CHANNEL_TARGET_FRR = 0.05
 _STANDARD = Settings()
+_ALL_CORES = Grid()
 
 
 def evaluate(
@@ -27,13 +29,15 @@ def evaluate(
     settings: Settings = _STANDARD,
     *,
     test: Source | None = None,
+    grid: Grid = _ALL_CORES,
     warn: Warn = warnings.warn,
 ) -> Evaluation:
     """Enrols each subject of `dataset`, and tests on its other rows or on those of `test`.
 
     `detector` is a name, "module:Class", either with "(argument=value)" after it, or an estimator.
     """
-    return next(evaluate_all([dataset], [detector], [settings], test=test, warn=warn))
+    [evaluation] = evaluate_all([dataset], [detector], [settings], test=test, grid=grid, warn=warn)
+    return evaluation
 
 
 def evaluate_all(
@@ -42,12 +46,25 @@ def evaluate_all(
     settings: Iterable[Settings] = (_STANDARD,),
     *,
     test: Source | None = None,
+    grid: Grid = _ALL_CORES,
     warn: Warn = warnings.warn,
 ) -> Iterator[Evaluation]:
     """Every combination, dataset by dataset. All inputs are checked before the first detector is fitted."""
+    return plan_evaluations(datasets, detectors, settings, test=test, warn=warn).run(grid)
+
+
+def plan_evaluations(
+    datasets: Iterable[Source],
+    detectors: Iterable[object] = DEFAULT_DETECTORS,
+    settings: Iterable[Settings] = (_STANDARD,),
+    *,
+    test: Source | None = None,
+    warn: Warn = warnings.warn,
+) -> Plan:
+    """What `evaluate_all` would do, checked but not begun."""
     warn = cache(warn)  # Each message once.
     detectors, settings = list(detectors), list(settings)
-    recipes = {each.seed: [resolve(detector, each.seed) for detector in detectors] for each in settings}
+    recipes = {seed: [resolve(each, seed) for each in detectors] for seed in {each.seed for each in settings}}
     tested = None if test is None else named(test, warn)
     sources = [named(dataset, warn) for dataset in datasets]
     scorers = [_scorer(source, tested, each, warn) for source in sources for each in settings]
@@ -56,11 +73,8 @@ def evaluate_all(
             f"{layouts['cmu']} has CMU's sessions and repetitions and {layouts['halves']} does not, so they "
             "are split differently and their error rates do not compare. Give both the same rows."
         )
-    return (
-        _run(recipe, _with_noise(scorer), warn)
-        for scorer in scorers
-        for recipe in recipes[scorer.settings.seed]
-    )
+    noisy = map(_with_noise, scorers)
+    return Plan.of([(scorer, recipe) for scorer in noisy for recipe in recipes[scorer.settings.seed]], warn)
 
 
 def _scorer(source: Named, tested: Named | None, settings: Settings, warn: Warn) -> Scorer:
@@ -114,40 +128,3 @@ def _with_noise(scorer: Scorer) -> Scorer:
         for channel in dict.fromkeys((scorer.enrol, scorer.test))
     }
     return replace(scorer, enrol=noisy[scorer.enrol], test=noisy[scorer.test])
-
-
-def _run(recipe: Recipe, scorer: Scorer, warn: Warn) -> Evaluation:
-    def run(variant: Scorer) -> Evaluation:
-        return Evaluation(recipe.name, variant, variant.run(recipe))
-
-    settings, unseen = scorer.settings, None
-    if recipe.uses_background and not any(map(len, scorer.split.background.values())):
-        raise EvaluationError(
-            f"{scorer.enrol.name}: {recipe.name} learns from other subjects, but never from session 1 or one "
-            "that supplies impostor tests, and enrolment has no other rows. Change --split-after or "
-            "--train-rows, or choose a detector such as kde."
-        )
-    if recipe.uses_background and not settings.unseen:
-        protocol = "unseen-practised" if settings.practised else "unseen"
-        strangers = replace(settings, protocol=protocol, target_frr=None)
-        unseen = run(
-            replace(scorer, settings=strangers, split=make_split(scorer.enrol, scorer.test, strangers, warn))
-        )
-    calibrated = None if settings.target_frr is None else run(scorer.calibrating())
-    evaluation = replace(run(scorer), unseen=unseen, calibrated=calibrated)
-    _warn_of_surprises(evaluation, warn)
-    return evaluation
-
-
-def _warn_of_surprises(evaluation: Evaluation, warn: Warn) -> None:
-    for each, rows in ((evaluation, "rows"), (evaluation.calibrated, "rows, once some are held out,")):
-        if each and (failed := sum(not claimant.train_rows for claimant in each.claimants)):
-            warn(
-                f"{each.data_label}: {failed} of {len(each.claimants)} subjects have too few complete {rows} "
-                "to enrol. Every attempt in their name counts as rejected."
-            )
-    if evaluation.eer > 0.5 + 1e-9:
-        warn(
-            f"{evaluation.label} has an EER above 0.5, worse than guessing. Either the timings hide the "
-            "typist, or the scores run the wrong way: higher must mean more anomalous."
-        )

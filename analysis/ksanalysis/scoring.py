@@ -1,20 +1,23 @@
-"""Fits one detector per claimant and scores the attempts made in that claimant's name."""
+"""Says which rows each claimant's detector learns from and scores, and turns its scores into attempts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ksanalysis.arrays import Indices, Rows, Scores
+from ksanalysis.batch import Batch, Fit
 from ksanalysis.calibration import hold_out
 from ksanalysis.channels import Channel
-from ksanalysis.detectors.background import Background
 from ksanalysis.detectors.recipe import Recipe
 from ksanalysis.errors import EvaluationError
 from ksanalysis.fusion import Fusion
 from ksanalysis.settings import MIN_TRAIN_ROWS, Settings
 from ksanalysis.splits import Split
+
+_BATCH_CLAIMANTS = 20  # For quick detectors: enough batches to share out, without a cache of tiny files.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +43,27 @@ def complete(rows: Rows) -> Rows:
 
 
 @dataclass(frozen=True, eq=False)
+class _Trial:
+    """One claimant's tests, before any detector has seen them."""
+
+    fit: Fit | None
+    """None if the claimant cannot be enrolled, or no test row arrived whole."""
+    train_rows: int
+    genuine: Indices
+    impostor: Indices
+    held_out: Indices
+    places: Indices
+    """For each of those three in turn, its place among the fit's scores; one past them if it has none."""
+
+
+@dataclass(frozen=True, eq=False)
 class Scorer:
     enrol: Channel
     test: Channel
     split: Split
     settings: Settings
     held_out: dict[str, Indices] = field(default_factory=dict)
+    _batches: dict[tuple[bool, bool], list[Batch]] = field(default_factory=dict, init=False, repr=False)
 
     def calibrating(self) -> "Scorer":
         """Holds out later enrolment rows. A detector's own training rows would score far too well."""
@@ -86,51 +104,98 @@ class Scorer:
         for group in (claimants[0::2], claimants[1::2]):
             yield group, sorted(self.split.impostor.keys() - set(group))
 
-    def run(self, recipe: Recipe) -> list[Claimant]:
-        results = []
-        for claimants, impostors in self._groups():
-            pool = np.concatenate(
-                [self.split.impostor[subject] for subject in impostors] or [np.empty(0, int)]
-            )
-            shared = {name: complete(self.enrol.rows[self.split.background[name]]) for name in claimants}
-            background = Background(
-                {name: rows for name, rows in shared.items() if len(rows) >= MIN_TRAIN_ROWS}
-            )
-            results += [self._claimant(recipe, background.of(subject), pool) for subject in claimants]
-        return sorted(results, key=lambda claimant: claimant.subject)
+    @cached_property
+    def _rows(self) -> Rows:
+        """The enrolment table, and after it the test table if that is another."""
+        return self.enrol.rows if self.test is self.enrol else np.vstack([self.enrol.rows, self.test.rows])
 
-    def _claimant(self, recipe: Recipe, background: Background, pool: Indices) -> Claimant:
-        subject, fusion = background.claimant, self.settings.fusion
-        genuine = self.split.genuine[subject]
+    @cached_property
+    def _whole(self) -> NDArray[np.bool]:
+        return np.asarray(np.isfinite(self._rows).all(axis=1))
+
+    def _complete(self, rows: Indices) -> Indices:
+        return rows[self._whole[rows]]
+
+    @cached_property
+    def _trials(self) -> list[dict[str, _Trial]]:
+        """By group and claimant."""
+        groups = []
+        for claimants, impostors in self._groups():
+            pool = np.concatenate([self.split.impostor[name] for name in impostors] or [np.empty(0, int)])
+            groups.append({subject: self._trial(subject, pool) for subject in claimants})
+        return groups
+
+    def _trial(self, subject: str, pool: Indices) -> _Trial:
+        genuine, fusion = self.split.genuine[subject], self.settings.fusion
         impostor = pool[self._typists[pool] != self._typists[genuine[0]]]
-        held_out = self.held_out.get(subject, genuine[:0])
-        train = complete(self.enrol.rows[self.split.train[subject]])
-        distinct, places = np.unique(
-            self._first_equal[np.concatenate([genuine, impostor])], return_inverse=True
-        )
-        rows = np.concatenate([self.test.rows[distinct], self.enrol.rows[held_out]])
-        scores = np.full(len(rows), np.inf)
-        acquired = np.isfinite(rows).all(axis=1)
-        enrolled = len(train) >= MIN_TRAIN_ROWS
-        if enrolled and acquired.any():
-            scores[acquired] = recipe.score(train, rows[acquired], self.enrol.feature_names, background)
-        own, other, held = (
-            scores[places[: len(genuine)]],
-            scores[places[len(genuine) :]],
-            scores[len(distinct) :].copy(),
-        )
-        attempts = (
-            _fused(Attempts(own, genuine), np.zeros_like(genuine), fusion),
-            _fused(Attempts(other, impostor), self._typists[impostor], fusion),
-            _fused(Attempts(held, held_out), np.zeros_like(held_out), fusion),
-        )
-        if not (len(attempts[0].scores) and len(attempts[1].scores)):
+        if not all(
+            len(fusion.groups(self._typists[each]) if fusion and len(each) else each)
+            for each in (genuine, impostor)
+        ):
             raise EvaluationError(
                 f"{self.test.name}: subject {subject} has {len(genuine)} genuine and {len(impostor)} "
                 "impostor test rows, too few for one attempt of each kind. Fuse fewer samples, or raise "
                 "--impostor-rows."
             )
-        return Claimant(subject, len(train) if enrolled else 0, *attempts)
+        held_out = self.held_out.get(subject, genuine[:0])
+        train = self._complete(self.split.train[subject])
+        enrolled = len(train) >= MIN_TRAIN_ROWS
+        tests = self._first_equal[np.concatenate([genuine, impostor])]
+        distinct, places = np.unique(tests, return_inverse=True)
+        rows = np.concatenate([distinct + len(self._rows) - len(self.test.rows), held_out])
+        scored = self._whole[rows] & enrolled
+        among_scored = np.where(scored, np.cumsum(scored) - 1, scored.sum())
+        return _Trial(
+            Fit(subject, train, rows[scored]) if scored.any() else None,
+            len(train) if enrolled else 0,
+            genuine,
+            impostor,
+            held_out,
+            np.concatenate([among_scored[places], among_scored[len(distinct) :]]),
+        )
+
+    def batches(self, recipe: Recipe) -> list[Batch]:
+        """Detectors of one kind get the same objects, so each batch is hashed once."""
+        kind = recipe.slow, recipe.uses_background
+        if kind not in self._batches:
+            self._batches[kind] = [each for group in self._trials for each in self._divide(group, recipe)]
+        return self._batches[kind]
+
+    def _divide(self, group: dict[str, _Trial], recipe: Recipe) -> Iterator[Batch]:
+        fits = [trial.fit for trial in group.values() if trial.fit]
+        background, size = {}, _BATCH_CLAIMANTS
+        if recipe.uses_background:  # The group stays together, for what `Background.shared` holds.
+            shared = {name: self._complete(self.split.background[name]) for name in group}
+            background = {name: rows for name, rows in shared.items() if len(rows) >= MIN_TRAIN_ROWS}
+            size = len(group)
+        count = len(fits) if recipe.slow else -(-len(fits) // size)
+        for part in range(count):
+            some = fits[part * len(fits) // count : (part + 1) * len(fits) // count]
+            yield Batch(self.enrol.feature_names, self._rows, some, background)
+
+    def claimants(self, scored: Iterable[tuple[Batch, Scores]]) -> list[Claimant]:
+        """From the scores of all of one detector's `batches`."""
+        scores: dict[str, Scores] = {}
+        for batch, values in scored:
+            parts = np.split(values, np.cumsum([len(fit.scored) for fit in batch.fits])[:-1])
+            scores |= {fit.subject: part for fit, part in zip(batch.fits, parts, strict=True)}
+        trials = {subject: trial for group in self._trials for subject, trial in group.items()}
+        return [
+            self._claimant(subject, trial, scores[subject] if trial.fit else np.empty(0))
+            for subject, trial in sorted(trials.items())
+        ]
+
+    def _claimant(self, subject: str, trial: _Trial, scores: Scores) -> Claimant:
+        ends = np.cumsum([len(trial.genuine), len(trial.impostor)])
+        own, other, held = np.split(np.append(scores, np.inf)[trial.places], ends)
+        fusion = self.settings.fusion
+        return Claimant(
+            subject,
+            trial.train_rows,
+            _fused(Attempts(own, trial.genuine), np.zeros_like(trial.genuine), fusion),
+            _fused(Attempts(other, trial.impostor), self._typists[trial.impostor], fusion),
+            _fused(Attempts(held, trial.held_out), np.zeros_like(trial.held_out), fusion),
+        )
 
 
 def _fused(attempts: Attempts, typists: Indices, fusion: Fusion | None) -> Attempts:

@@ -1,10 +1,5 @@
-"""The user's cache folder, which holds built firmware and downloads."""
+"""The user's cache folder, which the analysis shares."""
 
-import os
-from pathlib import Path
+from ksprotocols.cache import cache_folder
 
-
-def cache_folder() -> Path:
-    if folder := os.environ.get("KSREPLAY_CACHE"):
-        return Path(folder).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "ksreplay"
+__all__ = ["cache_folder"]

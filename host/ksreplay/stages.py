@@ -1,6 +1,8 @@
 """Conversion and evaluation for asyncio programs. Each runs in a thread, and takes datasets by name."""
 
 import asyncio
+import dataclasses
+import threading
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,7 +13,7 @@ from ksreplay import datasets
 from ksreplay.options import File
 
 if TYPE_CHECKING:
-    from ksanalysis import Evaluation
+    from ksanalysis import Evaluation, Grid, Plan, Progress, Settings
     from kscapture import Conversion
 
 
@@ -30,22 +32,55 @@ async def convert(
     return await asyncio.to_thread(work)
 
 
+def plan_datasets(
+    sources: Iterable[datasets.Source],
+    detectors: Iterable[object],
+    settings: "Iterable[Settings]",
+    *,
+    test: datasets.Source | None = None,
+    unit: str | None = None,
+    warn: datasets.Warn = warnings.warn,
+) -> "Plan":
+    """`ksanalysis.plan_evaluations` for datasets by name. No detectors means the default ones."""
+    from ksanalysis import DEFAULT_DETECTORS, plan_evaluations
+
+    loaded = [datasets.load(source, unit=unit, warn=warn) for source in sources]
+    tested = None if test is None else datasets.load(test, unit=unit, warn=warn)
+    return plan_evaluations(loaded, [*detectors] or DEFAULT_DETECTORS, settings, test=tested, warn=warn)
+
+
+async def run_plan(plan: "Plan", grid: "Grid | None" = None) -> "list[Evaluation]":
+    """`plan.run` in a thread. Cancelling it stops the workers."""
+    from ksanalysis import Grid
+
+    chosen, cancelled = grid or Grid(), threading.Event()
+
+    def report(progress: "Progress") -> None:
+        if cancelled.is_set():
+            raise asyncio.CancelledError
+        if chosen.progress:
+            chosen.progress(progress)
+
+    try:
+        return await asyncio.to_thread(list, plan.run(dataclasses.replace(chosen, progress=report)))
+    finally:
+        cancelled.set()
+
+
 async def evaluate(
     *sources: datasets.Source,
     detectors: Iterable[object] = (),
     test: datasets.Source | None = None,
     unit: str | None = None,
+    grid: "Grid | None" = None,
     warn: datasets.Warn = warnings.warn,
     **settings: Any,
 ) -> "list[Evaluation]":
     """`ksanalysis.evaluate_all`; `settings` are the fields of its `Settings`."""
 
-    def work() -> "list[Evaluation]":
-        from ksanalysis import DEFAULT_DETECTORS, Settings, evaluate_all
+    def plan() -> "Plan":
+        from ksanalysis import Settings
 
-        loaded = [datasets.load(source, unit=unit, warn=warn) for source in sources]
-        tested = None if test is None else datasets.load(test, unit=unit, warn=warn)
-        chosen = [*detectors] or DEFAULT_DETECTORS
-        return list(evaluate_all(loaded, chosen, [Settings(**settings)], test=tested, warn=warn))
+        return plan_datasets(sources, detectors, [Settings(**settings)], test=test, unit=unit, warn=warn)
 
-    return await asyncio.to_thread(work)
+    return await run_plan(await asyncio.to_thread(plan), grid)

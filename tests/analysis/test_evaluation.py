@@ -5,10 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from ksanalysis import EvaluationError, Fusion, Settings, compare, evaluate, evaluate_all, splits, summarise
+from ksanalysis import (
+    EvaluationError,
+    Fusion,
+    Grid,
+    Settings,
+    compare,
+    evaluate,
+    evaluate_all,
+    splits,
+    summarise,
+)
 from ksprotocols.table_writer import write_table
 
 CMU_SHAPE = {"subjects": 4, "sessions": 8, "reps": 50}
+HERE = Grid(jobs=1)  # A spy in a worker would write to a copy of its list.
 
 
 def as_set(rows):
@@ -26,9 +37,10 @@ def spy():
             self.mean = rows.mean(axis=0)
             shared = set().union(*map(as_set, background.rows.values()))
             self.call = {"own": as_set(rows), "shared": shared, "group": set(background.rows)}
+            calls.append(self.call)
 
         def decision_function(self, rows):
-            calls.append(self.call | {"scored": as_set(rows)})
+            self.call.setdefault("scored", set()).update(as_set(rows))
             return np.abs(rows - self.mean).sum(axis=1)
 
     return Spy, calls
@@ -40,7 +52,7 @@ def spy():
 def test_no_test_row_reaches_any_fit(typists, shape, protocol, options):
     detector, calls = spy()
     table = typists(**shape)
-    evaluation = evaluate(table, detector, Settings(protocol=protocol, **options))
+    evaluation = evaluate(table, detector, Settings(protocol=protocol, **options), grid=HERE)
     tested = as_set(
         table.dd_s[
             np.concatenate([[*each.genuine.rows, *each.impostor.rows] for each in evaluation.claimants])
@@ -55,7 +67,7 @@ def test_no_test_row_reaches_any_fit(typists, shape, protocol, options):
 
 def test_a_late_split_keeps_practised_impostors_out_of_the_background(typists):
     detector, calls = spy()
-    evaluate(typists(**CMU_SHAPE), detector, Settings(protocol="practised", split_after=350))
+    evaluate(typists(**CMU_SHAPE), detector, Settings(protocol="practised", split_after=350), grid=HERE)
     assert len(calls) == 8
     assert not any(call["scored"] & (call["own"] | call["shared"]) for call in calls)
 
@@ -64,12 +76,12 @@ def test_unseen_impostors_lend_no_rows_and_always_accompany_a_background_detecto
     detector, calls = spy()
     table = typists()
     typist_of = dict(zip(map(tuple, table.dd_s.tolist()), table.subjects, strict=True))
-    unseen = evaluate(table, detector, Settings(protocol="unseen"))
+    unseen = evaluate(table, detector, Settings(protocol="unseen"), grid=HERE)
     for call in calls:
         claimant = {typist_of[row] for row in call["own"]}
         impostors = {typist_of[row] for row in call["scored"]} - claimant
         assert len(impostors) == 3 and not impostors & call["group"]
-    assert evaluate(table, detector).summary()["eer_unseen"] == unseen.eer
+    assert evaluate(table, detector, grid=HERE).summary()["eer_unseen"] == unseen.eer
 
 
 @pytest.mark.parametrize(
@@ -132,8 +144,8 @@ def test_across_channels_every_test_comes_from_the_test_channel(typists):
     detector, calls = spy()
     table = typists()
     slower = replace(table, dd_s=table.dd_s + 0.3)
-    summary = evaluate(table, detector, test=slower.take(slice(None, None, -1))).summary()
-    assert calls[-1]["scored"] == as_set(slower.dd_s[slower.sessions == 2])
+    summary = evaluate(table, detector, test=slower.take(slice(None, None, -1)), grid=HERE).summary()
+    assert calls[0]["scored"] == as_set(slower.dd_s[slower.sessions == 2])
     assert all(call["own"] | call["shared"] <= as_set(table.dd_s[table.sessions == 1]) for call in calls)
     assert summary["at_enrolment_threshold"]["frr"] == 1
 
@@ -160,7 +172,9 @@ def test_comparisons_pair_by_subject(typists):
 def test_constant_features_give_chance_and_a_warning(typists, detector):
     table = typists()
     with pytest.warns(UserWarning, match="never vary.*DD.a.b"):
-        assert evaluate(replace(table, dd_s=table.dd_s * 0 + 0.1), detector).eer == pytest.approx(0.5)
+        assert evaluate(replace(table, dd_s=table.dd_s * 0 + 0.1), detector, grid=HERE).eer == pytest.approx(
+            0.5
+        )
 
 
 @pytest.mark.parametrize(

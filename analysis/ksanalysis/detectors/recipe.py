@@ -29,34 +29,38 @@ def _is_from_pyod(estimator: Any) -> bool:
     return any(parent.__module__.startswith("pyod.") for parent in type(_last_step(estimator)).__mro__)
 
 
-def _pyod_scores(estimator: Any, rows: Rows) -> Scores:
-    """Some, as ECOD and COPOD, refit on the rows that they score. Those must see one attempt at a time."""
+def is_ours(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith(f"{__package__}.")
+
+
+def _anomaly_scores(estimator: Any, rows: Rows) -> Scores:
+    if not hasattr(estimator, "decision_function"):  # A density model, such as GaussianMixture.
+        return -np.asarray(estimator.score_samples(rows), dtype=float)
+    scores = np.asarray(estimator.decision_function(rows), dtype=float)
+    # scikit-learn's outlier detectors score normal rows higher. PyOD's share their base class, but do not.
+    backwards = isinstance(_last_step(estimator), OutlierMixin) and not _is_from_pyod(estimator)
+    return -scores if backwards else scores
+
+
+def _independent_scores(estimator: Any, rows: Rows) -> Scores:
+    """Some, as PyOD's ECOD, refit on the rows that they score. Those must see one attempt at a time."""
 
     def alone(some: Rows) -> Scores:
         try:
-            scores = np.concatenate([np.ravel(estimator.decision_function(row[None])) for row in some])
+            with np.errstate(all="ignore"):
+                scores = np.array([_anomaly_scores(estimator, row[None].copy()).item() for row in some])
         except Exception as error:  # Other people's code may raise anything.
             raise DetectorError(_NEEDS_OTHER_TESTS) from error
         if np.isnan(scores).any():
             raise DetectorError(_NEEDS_OTHER_TESTS)
         return scores
 
-    together = np.asarray(estimator.decision_function(rows), dtype=float)
-    if np.isnan(together).any():
+    together = _anomaly_scores(estimator, rows.copy())  # It may scale them in place.
+    if is_ours(estimator) or together.size != len(rows) or np.isnan(together).any():
         return together
     probes = np.argsort(together.ravel())[np.linspace(0, len(rows) - 1, _PROBES, dtype=int)]
     independent = np.allclose(alone(rows[probes]), together.ravel()[probes], rtol=1e-4)
     return together if independent else alone(rows)
-
-
-def _anomaly_scores(estimator: Any, rows: Rows) -> Scores:
-    if not hasattr(estimator, "decision_function"):  # A density model, such as GaussianMixture.
-        return -np.asarray(estimator.score_samples(rows), dtype=float)
-    if _is_from_pyod(estimator):
-        return _pyod_scores(estimator, rows)
-    scores = np.asarray(estimator.decision_function(rows), dtype=float)
-    # scikit-learn's outlier detectors score normal rows higher. PyOD's share their base class, but do not.
-    return -scores if isinstance(_last_step(estimator), OutlierMixin) else scores
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,10 @@ class Recipe:
     def uses_background(self) -> bool:
         return bool(getattr(self.make(), "uses_background", False))
 
+    @cached_property
+    def slow(self) -> bool:
+        return getattr(self.make(), "slow", False) is True
+
     def score(self, train: Rows, rows: Rows, feature_names: Sequence[str], background: Background) -> Scores:
         estimator, place = (
             self.make(feature_names),
@@ -105,7 +113,7 @@ class Recipe:
         )
         try:
             estimator.fit(train, **({"background": background} if self.uses_background else {}))
-            scores = _anomaly_scores(estimator, rows)
+            scores = _independent_scores(estimator, rows)
         except Exception as error:  # Other people's code may raise anything.
             raise DetectorError(
                 f"{place} failed with {len(train)} training rows: {type(error).__name__}: {error}"

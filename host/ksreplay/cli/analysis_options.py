@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ksreplay.cli.console import warn
+from ksreplay.cli.grid_options import command_grid, grid_options
 from ksreplay.cli.table_options import table_options
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def refuse_overwrites(inputs: Sequence[str | None], outputs: Sequence[Path | Non
 
 
 def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
-    options = [
+    options: list[Callable[[Any], Any]] = [
         click.argument("datasets", metavar="DATASET...", nargs=-1, required=True),
         click.option(
             "--detector",
@@ -77,6 +78,7 @@ def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For all that is random."),
         click.option("--json", "as_json", is_flag=True, help="Print a JSON list instead of a table."),
         table_options,
+        grid_options,
     ]
     for option in reversed(options):
         command = option(command)
@@ -89,22 +91,10 @@ def run_evaluations(
     settings: Sequence[Settings],
     unit: str | None,
     test: str | None = None,
+    **grid_choices: Any,
 ) -> list[Evaluation]:
-    from ksanalysis import DEFAULT_DETECTORS, evaluate_all
-    from ksreplay.datasets import load
+    from ksreplay.stages import plan_datasets
 
-    detectors = detectors or DEFAULT_DETECTORS
-    with redirect_stdout(sys.stderr):  # What other people's detectors print is no result.
-        evaluations = evaluate_all(
-            [load(name, unit=unit, warn=warn) for name in datasets],
-            detectors,
-            settings,
-            test=None if test is None else load(test, unit=unit, warn=warn),
-            warn=warn,
-        )
-        count = len(datasets) * len(detectors) * len(settings)
-        hidden = not sys.stderr.isatty()
-        with click.progressbar(
-            evaluations, count, "Evaluating", hidden=hidden, show_pos=True, file=sys.stderr
-        ) as bar:
-            return list(bar)
+    # What other people's detectors print is no result.
+    with redirect_stdout(sys.stderr), command_grid(**grid_choices) as grid:
+        return list(plan_datasets(datasets, detectors, settings, test=test, unit=unit, warn=warn).run(grid))

@@ -5,8 +5,9 @@ import contextlib
 import signal
 import sys
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, TypeVar
+from collections.abc import Coroutine, Iterator
+from datetime import timedelta
+from typing import Any, Protocol, TypeVar
 
 import click
 
@@ -33,9 +34,17 @@ def run(job: Coroutine[Any, Any, Result]) -> Result:
         raise click.ClickException("interrupted") from None
 
 
+class _Show(Protocol):
+    def __call__(self, done: int, total: int, left_s: float | None = None, /) -> None: ...
+
+
+def _time_left(left_s: float | None) -> str:
+    return "" if left_s is None else f"about {timedelta(seconds=round(left_s))} left"
+
+
 @contextlib.contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal; in a log, a line now and then."""
+def progress_bar(title: str) -> Iterator[_Show]:
+    """A bar on a terminal; in a log, a line now and then. A job may give its own forecast as `left_s`."""
     if sys.stderr.isatty():
         from rich import progress
         from rich.console import Console
@@ -47,15 +56,16 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         ]
         bar = progress.Progress(
             *columns,
-            progress.TimeRemainingColumn(),
+            progress.TextColumn("{task.description}"),
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=sys.stdout.isatty(),
         )
         task = bar.add_task("", total=None)
 
-        def show(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
+        def show(done: int, total: int, left_s: float | None = None) -> None:
+            left = _time_left(bar.tasks[0].time_remaining if left_s is None else left_s)
+            bar.update(task, completed=done, total=total, description=left)
             bar.start()  # Not sooner, because a prompt may come first.
 
         try:
@@ -63,12 +73,12 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         finally:
             bar.stop()
         return
-    next_line_s = time.monotonic() + _LOG_EVERY_S
+    next_line_s, logged = time.monotonic() + _LOG_EVERY_S, None
 
-    def log(done: int, total: int) -> None:
-        nonlocal next_line_s
-        if time.monotonic() > next_line_s:
-            next_line_s = time.monotonic() + _LOG_EVERY_S
-            click.echo(f"{title}: {done:,} of {total:,}", err=True)
+    def log(done: int, total: int, left_s: float | None = None) -> None:
+        nonlocal next_line_s, logged
+        if time.monotonic() > next_line_s and done != logged:
+            next_line_s, logged = time.monotonic() + _LOG_EVERY_S, done
+            click.echo(f"{title}: {done:,} of {total:,}, {_time_left(left_s)}".removesuffix(", "), err=True)
 
     yield log

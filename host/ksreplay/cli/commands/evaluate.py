@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -74,6 +75,7 @@ def command(
     curves: Path | None,
     roc: Path | None,
     det: Path | None,
+    **grid_choices: Any,
 ) -> None:
     """Measure how well detectors tell each subject from impostors.
 
@@ -106,7 +108,7 @@ def command(
         )
         for protocol in protocols
     ]
-    evaluations = shared.run_evaluations(datasets, detectors, settings, unit, test)
+    evaluations = shared.run_evaluations(datasets, detectors, settings, unit, test, **grid_choices)
     records = report.records(
         evaluations, threshold=threshold, paired=compare, subset_size=subsets, draws=draws or 50
     )

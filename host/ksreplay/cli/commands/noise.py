@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -39,6 +40,7 @@ def command(
     levels_db: tuple[float, ...],
     scales: tuple[str, ...],
     plot: Path | None,
+    **grid_choices: Any,
 ) -> None:
     """Sweep the half-normal delay noise of Fide and Anarim (2025).
 
@@ -49,7 +51,7 @@ def command(
 
     noises = [Noise(level, scale) for scale in scales for level in levels_db or SWEEP_DB]
     settings = [Settings(features=features, protocol=protocol, noise=noise, seed=seed) for noise in noises]
-    evaluations = shared.run_evaluations(datasets, detectors, settings, unit)
+    evaluations = shared.run_evaluations(datasets, detectors, settings, unit, **grid_choices)
     click.echo(
         json.dumps(report.records(evaluations), indent=2) if as_json else report.sweep_as_text(evaluations)
     )

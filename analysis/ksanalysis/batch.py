@@ -1,0 +1,68 @@
+"""All that a detector gets to see of a dataset. The cache's keys rest on this: nothing else reaches it."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ksanalysis.arrays import Indices, Rows, Scores
+from ksanalysis.detectors.background import Background
+from ksanalysis.detectors.recipe import Recipe
+
+
+class Fit(NamedTuple):
+    subject: str
+    train: Indices
+    scored: Indices
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Claimants who are fitted together. Every index is into `rows`."""
+
+    feature_names: tuple[str, ...]
+    rows: Rows
+    fits: Sequence[Fit]
+    background: Mapping[str, Indices]
+
+    def __len__(self) -> int:
+        """The number of scores."""
+        return sum(len(fit.scored) for fit in self.fits)
+
+    def _indices(self) -> list[Indices]:
+        return [*self.background.values(), *(part for fit in self.fits for part in (fit.train, fit.scored))]
+
+    @cached_property
+    def digest(self) -> str:
+        parts = self._indices()
+        names = self.feature_names, [*self.background], [fit.subject for fit in self.fits]
+        digest = hashlib.sha256(repr((names, self.rows.dtype.str, [*map(len, parts)])).encode())
+        for part in parts:
+            digest.update(self.rows[part].tobytes())
+        return digest.hexdigest()
+
+    def compact(self) -> "Batch":
+        """The same without the rows that it does not use, to send to a worker."""
+        used = np.zeros(len(self.rows), bool)
+        for part in self._indices():
+            used[part] = True
+        place = np.cumsum(used) - 1
+        return replace(
+            self,
+            rows=self.rows[used],
+            fits=[Fit(fit.subject, place[fit.train], place[fit.scored]) for fit in self.fits],
+            background={subject: place[part] for subject, part in self.background.items()},
+        )
+
+    def score(self, recipe: Recipe) -> Scores:
+        """The scores of each fit in turn."""
+        background = Background({subject: self.rows[part] for subject, part in self.background.items()})
+        return np.concatenate(
+            [
+                recipe.score(self.rows[train], self.rows[scored], self.feature_names, background.of(subject))
+                for subject, train, scored in self.fits
+            ]
+        )

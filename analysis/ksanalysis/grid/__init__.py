@@ -1,0 +1,1 @@
+"""Computes cells, each a detector on a batch of claimants: in parallel, cached, here or on a cluster."""

@@ -1,0 +1,167 @@
+"""Fingerprints of code, found by reading imports. Nothing is imported, so JAX stays out of this process."""
+
+import ast
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from importlib import metadata, util
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import NamedTuple
+
+OURS = ("ksanalysis", "ksprotocols")
+ABSENT, EDITED = "absent", "edited since it was loaded"
+_LOADED_NS = time.time_ns()
+_NO_EFFECT = {"ksanalysis.errors", "ksprotocols.errors"}
+_DISTRIBUTIONS = {"sklearn": ["scikit-learn"], "jax": ["jax", "jaxlib"]}
+_JAX_NUMERICS = ("ENABLE_X64", "DEFAULT_MATMUL_PRECISION", "DEFAULT_PRNG_IMPL", "THREEFRY_PARTITIONABLE")
+
+
+class Part(NamedTuple):
+    kind: str
+    """"module" is known by its source, "constant" (module.NAME) by its value, "library" by its version."""
+    name: str
+
+
+class _Source(NamedTuple):
+    digest: str
+    imports: list[tuple[str, list[str]]]
+    """Each module, perhaps relative, with the names taken from it. Those inside functions too."""
+    constants: dict[str, str]
+
+
+def _spec(module: str) -> ModuleSpec | None:
+    if module in sys.modules:
+        return getattr(sys.modules[module], "__spec__", None)
+    if "." not in module:
+        return util.find_spec(module)
+    parent = _spec(module.rpartition(".")[0])
+    if not (parent and parent.submodule_search_locations):
+        return None
+    # By its last name alone, since a folder without __init__.py would look for its parent in sys.modules.
+    return PathFinder.find_spec(module.rpartition(".")[2], list(parent.submodule_search_locations))
+
+
+def is_installed(module: str) -> bool:
+    spec = _spec(module.partition(".")[0])
+    places = [spec.origin or "", *(spec.submodule_search_locations or ())] if spec else []
+    return any({"site-packages", "dist-packages"} & set(Path(place).parts) for place in places)
+
+
+def import_folder(module: str) -> str | None:
+    """What another process needs on its path to import the module."""
+    spec = _spec(module)
+    if not (spec and spec.origin and spec.has_location):
+        return None
+    path, names = Path(spec.origin).absolute(), module.split(".")
+    parts = [*path.parent.parts, *([] if spec.submodule_search_locations else [path.name.partition(".")[0]])]
+    if parts[-len(names) :] != names:
+        raise ImportError(f"{path} cannot be imported as {module}")
+    return str(Path(*parts[: -len(names)]))
+
+
+@cache
+def _parse(content: bytes) -> _Source:
+    """Comments, docstrings and layout do not count."""
+    try:
+        tree = ast.parse(content)
+    except (SyntaxError, ValueError):  # A compiled extension.
+        return _Source(hashlib.sha256(content).hexdigest(), [], {})
+    imports: list[tuple[str, list[str]]] = []
+    stored = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import():
+                imports += [(alias.name, []) for alias in node.names]
+            case ast.ImportFrom():
+                imports.append(("." * node.level + (node.module or ""), [each.name for each in node.names]))
+            case ast.Expr(value=ast.Constant(value=str()) as docstring):
+                docstring.value, docstring.kind = "", None
+            case ast.Name(ctx=ast.Store()):
+                stored.append(node.id)
+    constants = {}
+    for statement in tree.body:
+        match statement:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=value)):
+                if stored.count(name) == 1:
+                    constants[name] = repr(value)
+    return _Source(hashlib.sha256(ast.dump(tree).encode()).hexdigest(), imports, constants)
+
+
+def _source(module: str) -> _Source:
+    spec = _spec(module)
+    if spec and not spec.has_location:
+        return _Source("a folder", [], {})
+    if spec and spec.origin:
+        with suppress(OSError):
+            path = Path(spec.origin)
+            source = _parse(path.read_bytes())
+            if module in sys.modules and path.stat().st_ctime_ns > _LOADED_NS:
+                return source._replace(digest=EDITED, constants={})
+            return source
+    return _Source(ABSENT, [], {})
+
+
+@cache
+def _version(library: str) -> str:
+    if _spec(library) is None:
+        return ABSENT
+    try:
+        versions = [metadata.version(name) for name in _DISTRIBUTIONS.get(library, [library])]
+    except metadata.PackageNotFoundError:
+        versions = sorted({*map(metadata.version, metadata.packages_distributions().get(library, []))})
+    if library == "jax":
+        versions += [f"{name}={value}" for name in _JAX_NUMERICS if (value := os.getenv(f"JAX_{name}"))]
+    return " ".join(versions)
+
+
+def state_of(part: Part) -> str:
+    if part.kind == "library":
+        return "{}.{}".format(*sys.version_info) if part.name == "Python" else _version(part.name)
+    if part.kind == "constant":
+        module, _, name = part.name.rpartition(".")
+        return _source(module).constants.get(name, ABSENT)
+    return _source(part.name).digest
+
+
+def _needed_by(module: str) -> Iterator[Part]:
+    spec, parent = _spec(module), module.rpartition(".")[0]
+    if parent and parent not in OURS:  # Our top level only gathers names, from every module.
+        yield Part("module", parent)
+    for written, names in _source(module).imports:
+        try:
+            imported = util.resolve_name(
+                written, module if spec and spec.submodule_search_locations else parent
+            )
+        except ImportError:
+            continue
+        if names and imported.startswith(OURS) and _source(imported).constants.keys() >= set(names):
+            yield from (Part("constant", f"{imported}.{name}") for name in names)
+            continue
+        submodules = [f"{imported}.{name}" for name in names if _spec(f"{imported}.{name}")]
+        yield from (Part("module", name) for name in submodules)
+        if not names or len(submodules) < len(names):
+            yield Part("module", imported)
+
+
+def code_of(modules: Iterable[str], home: str) -> dict[Part, str]:
+    """These modules and all that they import. Installed packages count by version, except ours and `home`."""
+    code: dict[Part, str] = {}
+    waiting = [Part("module", name) for name in modules]
+    waiting += [Part("library", name) for name in ("Python", "numpy", "scipy", "sklearn")]
+    while waiting:
+        part = waiting.pop()
+        top = part.name.partition(".")[0]
+        if part.kind == "module" and top not in (*OURS, home):
+            if top in sys.stdlib_module_names or top == "__main__":
+                continue
+            if is_installed(top) or _spec(top) is None:
+                part = Part("library", top)
+        if part not in code and part.name not in _NO_EFFECT:
+            code[part] = state_of(part)
+            waiting += _needed_by(part.name) if part.kind == "module" else ()
+    return dict(sorted(code.items()))

@@ -1,0 +1,121 @@
+"""Evaluations as cells for the grid, and their scores as evaluations again."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from ksanalysis.channels import Warn
+from ksanalysis.detectors.recipe import Recipe
+from ksanalysis.errors import EvaluationError
+from ksanalysis.grid.cells import Cell, Method
+from ksanalysis.grid.options import Grid
+from ksanalysis.grid.runner import Runner
+from ksanalysis.results import Evaluation
+from ksanalysis.scoring import Scorer
+from ksanalysis.splits import make_split
+
+_ALL_CORES = Grid()
+
+
+@dataclass(frozen=True, eq=False)
+class _Outline:
+    """An `Evaluation` that lacks its scores."""
+
+    detector: str
+    scorer: Scorer
+    own_cells: Sequence[Cell]
+    warn: Warn
+    unseen: "_Outline | None" = None
+    calibrated: "_Outline | None" = None
+
+    def cells(self) -> list[Cell]:
+        return [cell for each in (self, self.unseen, self.calibrated) if each for cell in each.own_cells]
+
+    def fill(self, runner: Runner) -> Evaluation:
+        claimants = self.scorer.claimants((cell.batch, runner.scores(cell)) for cell in self.own_cells)
+        unseen, calibrated = (each.fill(runner) if each else None for each in (self.unseen, self.calibrated))
+        return Evaluation(self.detector, self.scorer, claimants, unseen, calibrated)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Evaluations that are checked but not begun. `first + second` runs as one grid, in that order."""
+
+    _outlines: tuple[_Outline, ...] = ()
+
+    @classmethod
+    def of(cls, pairs: Iterable[tuple[Scorer, Recipe]], warn: Warn) -> "Plan":
+        methods: dict[int, Method] = {}
+        unseen, calibrating = cache(lambda scorer: _unseen(scorer, warn)), cache(Scorer.calibrating)
+
+        def outline(scorer: Scorer, recipe: Recipe) -> _Outline:
+            method = methods.setdefault(id(recipe), Method(recipe))
+            return _Outline(
+                recipe.name, scorer, [Cell(method, each) for each in scorer.batches(recipe)], warn
+            )
+
+        outlines = []
+        for scorer, recipe in pairs:
+            _check_background(scorer, recipe)
+            whole = outline(scorer, recipe)
+            # A second run would double a slow detector's hours, so that one is left to the user.
+            if recipe.uses_background and not (scorer.settings.unseen or recipe.slow):
+                whole = replace(whole, unseen=outline(unseen(scorer), recipe))
+            if scorer.settings.target_frr is not None:
+                whole = replace(whole, calibrated=outline(calibrating(scorer), recipe))
+            outlines.append(whole)
+        return cls(tuple(outlines))
+
+    def __add__(self, other: "Plan") -> "Plan":
+        return Plan(self._outlines + other._outlines)
+
+    def __len__(self) -> int:
+        """The number of evaluations."""
+        return len(self._outlines)
+
+    def _runner(self, grid: Grid) -> Runner:
+        cells = [cell for outline in self._outlines for cell in outline.cells()]
+        return Runner(cells, grid, lambda message: self._outlines[0].warn(message))
+
+    def missing(self, grid: Grid = _ALL_CORES) -> Counter[str]:
+        """The cells that `run` would compute, by detector. A slow detector has one for each subject."""
+        return Counter(cell.method.recipe.name for cell in self._runner(grid).missing)
+
+    def run(self, grid: Grid = _ALL_CORES) -> Iterator[Evaluation]:
+        """Each evaluation as soon as it and those before it are done. Closing the iterator stops the work."""
+        runner = self._runner(grid)
+        with runner.running():
+            for outline in self._outlines:
+                evaluation = outline.fill(runner)
+                _warn_of_surprises(evaluation, outline.warn)
+                yield evaluation
+
+
+def _check_background(scorer: Scorer, recipe: Recipe) -> None:
+    if recipe.uses_background and not any(map(len, scorer.split.background.values())):
+        raise EvaluationError(
+            f"{scorer.enrol.name}: {recipe.name} learns from other subjects, but never from session 1 or one "
+            "that supplies impostor tests, and enrolment has no other rows. Change --split-after or "
+            "--train-rows, or choose a detector such as kde."
+        )
+
+
+def _unseen(scorer: Scorer, warn: Warn) -> Scorer:
+    protocol = "unseen-practised" if scorer.settings.practised else "unseen"
+    settings = replace(scorer.settings, protocol=protocol, target_frr=None)
+    return replace(scorer, settings=settings, split=make_split(scorer.enrol, scorer.test, settings, warn))
+
+
+def _warn_of_surprises(evaluation: Evaluation, warn: Warn) -> None:
+    for each, rows in ((evaluation, "rows"), (evaluation.calibrated, "rows, once some are held out,")):
+        if each and (failed := sum(not claimant.train_rows for claimant in each.claimants)):
+            warn(
+                f"{each.data_label}: {failed} of {len(each.claimants)} subjects have too few complete {rows} "
+                "to enrol. Every attempt in their name counts as rejected."
+            )
+    if evaluation.eer > 0.5 + 1e-9:
+        warn(
+            f"{evaluation.label} has an EER above 0.5, worse than guessing. Either the timings hide the "
+            "typist, or the scores run the wrong way: higher must mean more anomalous."
+        )
