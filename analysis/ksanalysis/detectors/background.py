@@ -4,7 +4,11 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from ksanalysis.arrays import Rows
+from ksanalysis.detectors.base import checked_rows
+from ksanalysis.errors import DetectorError
 
 _Learnt = TypeVar("_Learnt")
 
@@ -18,6 +22,15 @@ class Background:
     claimant: str = ""
     _learnt: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
+    @staticmethod
+    def required(background: "Background | None", detector: str) -> "Background":
+        if background is None or not background.others:
+            raise DetectorError(
+                f"{detector} needs other subjects' rows: fit(rows, background=Background(rows_by_subject)). "
+                "Without any, use kde."
+            )
+        return background
+
     def of(self, claimant: str) -> "Background":
         """The same rows, and all that was learnt from them, for another claimant."""
         return replace(self, claimant=claimant)
@@ -25,6 +38,10 @@ class Background:
     @property
     def others(self) -> dict[str, Rows]:
         return {subject: rows for subject, rows in self.rows.items() if subject != self.claimant}
+
+    def first_rows(self, count: int) -> Rows:
+        """The earliest `count` of each other subject, in one matrix."""
+        return checked_rows(np.concatenate([rows[:count] for rows in self.others.values()]))
 
     def shared(self, key: Hashable, learn: Callable[[], _Learnt]) -> _Learnt:
         """Calls `learn` once for all claimants. `key` must hold every setting that it depends on."""

@@ -1,6 +1,7 @@
 """What all our detectors share: scikit-learn's conventions, checked input, and scoring in bounded memory."""
 
 from abc import ABC, abstractmethod
+from numbers import Integral
 from typing import ClassVar, Self
 
 import numpy as np
@@ -25,6 +26,13 @@ def checked_rows(values: ArrayLike) -> Rows:
     if not np.isfinite(rows).all():
         raise DetectorError("a row holds NaN or infinity. Leave out rows with lost keys, as evaluate does.")
     return rows
+
+
+def check_counts(detector: BaseEstimator, *names: str) -> None:
+    """Those of the named parameters that the detector has must be whole numbers from 1 up."""
+    for name, value in detector.get_params().items():
+        if name in names and not (isinstance(value, Integral) and int(value) >= 1):
+            raise DetectorError(f"{name} is {value!r}. Make it a whole number, 1 or more.")
 
 
 class Detector(BaseEstimator, ABC):  # type: ignore[misc]

@@ -13,7 +13,6 @@ from ksanalysis.detectors.base import Detector, checked_rows
 from ksanalysis.detectors.classifier import SubjectClassifier
 from ksanalysis.detectors.density import KDE
 from ksanalysis.detectors.scales import Times, log_time
-from ksanalysis.errors import DetectorError
 
 _NETWORK_WEIGHT = 4
 _LEAST_STEPS, _STEPS_PER_SUBJECT = 600, 50
@@ -38,11 +37,7 @@ class Ensemble(Detector):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: object = None, *, background: Background | None = None) -> Self:
-        if background is None or not background.others:
-            raise DetectorError(
-                "the ensemble needs other subjects' rows: fit(rows, background=Background(rows_by_subject)). "
-                "Without any, use kde."
-            )
+        background = Background.required(background, "the ensemble")
         super().fit(X)
         if background.claimant in background.rows:
             subjects = background.rows

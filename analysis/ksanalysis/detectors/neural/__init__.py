@@ -1,0 +1,1 @@
+"""The papers' neural authenticators. They need JAX, which the extra `neural` installs."""
