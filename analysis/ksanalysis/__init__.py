@@ -6,6 +6,7 @@ from ksanalysis.detectors.background import Background
 from ksanalysis.detectors.registry import (
     CLASSICAL_DETECTORS,
     DEFAULT_DETECTORS,
+    NEURAL_DETECTORS,
     detector_names,
     make_detector,
 )
@@ -24,6 +25,7 @@ from ksprotocols.table_reader import read_table
 __all__ = [
     "CLASSICAL_DETECTORS",
     "DEFAULT_DETECTORS",
+    "NEURAL_DETECTORS",
     "Background",
     "DetectorError",
     "Evaluation",

@@ -1,4 +1,7 @@
-"""The contract that every built-in detector keeps."""
+"""The contract that every built-in detector keeps.
+
+The JAX networks compile for seconds per shape of input, so they have tests of their own.
+"""
 
 import pickle
 
@@ -7,7 +10,14 @@ import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
-from ksanalysis import CLASSICAL_DETECTORS, Background, DetectorError, detector_names, make_detector
+from ksanalysis import (
+    CLASSICAL_DETECTORS,
+    NEURAL_DETECTORS,
+    Background,
+    DetectorError,
+    detector_names,
+    make_detector,
+)
 
 RANDOM = np.random.default_rng(0)
 OWN, STRANGER, OTHER = (
@@ -16,7 +26,7 @@ OWN, STRANGER, OTHER = (
 )
 
 
-@pytest.fixture(params=detector_names())
+@pytest.fixture(params=[name for name in detector_names() if name not in NEURAL_DETECTORS])
 def name(request):
     return request.param
 

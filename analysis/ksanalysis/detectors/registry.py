@@ -14,6 +14,8 @@ from sklearn.base import clone
 
 from ksanalysis.detectors.recipe import Recipe, parameters_of
 from ksanalysis.errors import DetectorError, UnknownDetectorError
+from ksanalysis.extras import require_extra
+from ksprotocols.errors import KsError
 
 ENTRY_POINT_GROUP = "ksreplay.detectors"
 DEFAULT_DETECTORS = ("manhattan-scaled", "nn-mahalanobis", "nn-psr")
@@ -39,8 +41,15 @@ _CLASSICAL = {
     "zscore-tuned": "distances:ZScoreTuned",
 }
 _OURS = {"kde": "density:KDE", "kde-merged": "density:MergedKDE", "ensemble": "ensemble:Ensemble"}
-_BUILT_IN = {name: f"{__package__}.{place}" for name, place in (_CLASSICAL | _OURS).items()}
+_NEURAL = {
+    "siamese-gru": "neural.siamese:SiameseGRU",
+    "siamese-lstm": "neural.siamese:SiameseLSTM",
+    "siamese-bigru": "neural.siamese:SiameseBiGRU",
+    "siamese-bilstm": "neural.siamese:SiameseBiLSTM",
+}
+_BUILT_IN = {name: f"{__package__}.{place}" for name, place in (_CLASSICAL | _OURS | _NEURAL).items()}
 CLASSICAL_DETECTORS = tuple(_CLASSICAL)
+NEURAL_DETECTORS = tuple(_NEURAL)
 
 
 def _places() -> dict[str, str]:
@@ -59,7 +68,7 @@ def describe_detectors() -> dict[str, str]:
     for name in _places():
         try:
             descriptions[name] = (_load(name).__doc__ or "").strip().partition("\n")[0]
-        except DetectorError as error:
+        except KsError as error:
             descriptions[name] = str(error)
     return descriptions
 
@@ -72,6 +81,8 @@ def _load(name: str) -> Callable[..., Any]:
             f"there is no detector called {name!r}.{guess} "
             f"Give module:Class, or one of {', '.join(_places())}."
         )
+    if name.lower() in _NEURAL:
+        require_extra("neural", name, "jax", "optax")
     search_path = sys.path.copy()
     if ":" in name:  # A user's own module may lie in the working folder.
         sys.path.append(str(Path.cwd()))

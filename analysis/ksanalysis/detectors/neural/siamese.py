@@ -1,0 +1,138 @@
+"""Fide and Anarim's Siamese detectors: which rows they learn from, and in what form."""
+
+from functools import partial
+from itertools import islice
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ksanalysis.arrays import Rows, Scores
+from ksanalysis.detectors.background import Background
+from ksanalysis.detectors.base import LEAST_SPREAD_S, Detector, checked_rows
+from ksanalysis.detectors.neural import siamese_training as training
+from ksanalysis.detectors.neural.cells import GRU, LSTM, Cell
+from ksanalysis.detectors.neural.siamese_network import Design
+from ksanalysis.errors import DetectorError
+
+MAX_FEATURES = 128
+_OUTLIER_DEVIATIONS = 5.5 * 1.4826  # The factor turns a median absolute deviation into a normal's.
+_LEAST_KEPT_ROWS = 10
+_NEGATIVE_SUBJECTS, _NEGATIVE_ROWS = 50, 250
+_VALIDATION_SHARE = 0.1
+
+
+def recurrence_plots(rows: Rows) -> Rows:
+    """Flattened. The authors divide seconds by 255, as if they were an image's levels."""
+    return np.abs(rows[:, :, None] - rows[:, None, :]).reshape(len(rows), -1) / 255
+
+
+def without_outliers(rows: Rows) -> Rows:
+    """Keeps a few rows in any case: where a link merges keys, nearly every row has an outlying interval."""
+    deviations = np.abs(rows - np.median(rows, axis=0))
+    worst = (deviations / np.maximum(np.median(deviations, axis=0), LEAST_SPREAD_S)).max(axis=1)
+    return np.asarray(rows[worst <= max(_OUTLIER_DEVIATIONS, np.sort(worst)[:_LEAST_KEPT_ROWS][-1])])
+
+
+def _negatives(background: Background) -> Rows:
+    """In CMU's layout, repetitions 1 to 5 of each other subject's session 2."""
+    others = list(background.others.values())[:_NEGATIVE_SUBJECTS]
+    return np.concatenate([checked_rows(rows)[: _NEGATIVE_ROWS // len(others)] for rows in others])
+
+
+def _pairs(genuine: Rows, others: Rows) -> training.Pairs:
+    rows = np.concatenate([genuine, others])
+    return training.Pairs(recurrence_plots(rows), np.arange(len(rows)) < len(genuine))
+
+
+class Lesson(NamedTuple):
+    gallery: Rows
+    train: training.Pairs
+    held: training.Pairs
+    """For early stopping: the first tenth of each class."""
+
+    @classmethod
+    def of(cls, rows: Rows, negatives: Rows, gallery_rows: int) -> "Lesson":
+        (held_own, own), (held_others, others) = (
+            np.split(each, [max(round(len(each) * _VALIDATION_SHARE), 1)])
+            for each in (without_outliers(rows), negatives)
+        )
+        return cls(recurrence_plots(own[:gallery_rows]), _pairs(own, others), _pairs(held_own, held_others))
+
+
+class _Siamese(Detector):
+    uses_background = slow = True
+    cell: ClassVar[Cell]
+    directions: ClassVar[int]
+
+    def __init__(
+        self,
+        epochs: int = 200,
+        patience: int = 50,
+        learning_rate: float = 1e-4,
+        units: int = 32,
+        gallery_rows: int = 128,
+        shared_gallery: bool = False,
+        random_state: int | None = 0,
+    ) -> None:
+        self.epochs = epochs
+        self.patience = patience
+        self.learning_rate = learning_rate
+        self.units = units
+        self.gallery_rows = gallery_rows
+        self.shared_gallery = shared_gallery
+        self.random_state = random_state
+
+    @property
+    def design(self) -> Design:
+        return Design(self.cell, self.directions, self.units)
+
+    def fit(self, X: ArrayLike, y: object = None, *, background: Background | None = None) -> Self:
+        if background is None or not background.others:
+            raise DetectorError("needs other subjects' rows")
+        self._negatives = _negatives(background)
+        return super().fit(X)
+
+    def _fit(self, rows: Rows) -> None:
+        if rows.shape[1] > MAX_FEATURES:
+            raise DetectorError(
+                f"a Siamese network takes up to {MAX_FEATURES} features, not {rows.shape[1]}. Use "
+                "--features dd or a shorter phrase."
+            )
+        lesson = Lesson.of(rows, self._negatives, self.gallery_rows)
+        copies = 1 if self.shared_gallery else training.BATCH_ROWS
+        random = np.random.default_rng(self.random_state)
+        models = training.epochs(
+            self.design, lesson.gallery, lesson.train, copies, self.learning_rate, random
+        )
+        loss_of = partial(training.validation_loss, self.design, held=lesson.held)
+        self.model_, self.validation_losses_ = training.best_model(
+            islice(models, self.epochs), loss_of, self.patience
+        )
+
+    def _score(self, rows: Rows) -> Scores:
+        return np.sqrt(training.squared_distances(self.design, self.model_, recurrence_plots(rows)))
+
+
+class SiameseGRU(_Siamese):
+    """Fide and Anarim's Siamese network with two GRU layers."""
+
+    cell, directions = GRU, 1
+
+
+class SiameseLSTM(_Siamese):
+    """Fide and Anarim's Siamese network with two LSTM layers."""
+
+    cell, directions = LSTM, 1
+
+
+class SiameseBiGRU(_Siamese):
+    """Fide and Anarim's Siamese network with two bidirectional GRU layers."""
+
+    cell, directions = GRU, 2
+
+
+class SiameseBiLSTM(_Siamese):
+    """Fide and Anarim's Siamese network with two bidirectional LSTM layers."""
+
+    cell, directions = LSTM, 2
