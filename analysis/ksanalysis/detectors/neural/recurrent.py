@@ -15,6 +15,7 @@ from scipy.stats import ortho_group
 
 from ksanalysis.arrays import Rows
 from ksanalysis.detectors.neural.cells import Cell, Gates, State
+from ksanalysis.detectors.neural.layers import glorot
 
 
 class Layer(NamedTuple):
@@ -44,10 +45,6 @@ class Course(NamedTuple):
 
     def index(self, count: Array | int, length: Array) -> Any:
         return length - 1 - count if self.reverse else count
-
-
-def glorot(random: np.random.Generator, outputs: int, inputs: int) -> Rows:
-    return np.asarray(random.uniform(-1, 1, (outputs, inputs)) * np.sqrt(6 / (outputs + inputs)))
 
 
 def first_weights(cell: Cell, inputs: int, units: int, random: np.random.Generator) -> dict[str, Rows]:

@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.background import Background
-from ksanalysis.detectors.base import LEAST_SPREAD_S, Detector, checked_rows
+from ksanalysis.detectors.base import LEAST_SPREAD_S, Detector, check_counts
 from ksanalysis.detectors.neural import siamese_training as training
 from ksanalysis.detectors.neural.cells import GRU, LSTM, Cell
 from ksanalysis.detectors.neural.siamese_network import Design
 from ksanalysis.errors import DetectorError
+from ksanalysis.settings import MIN_TRAIN_ROWS
 
 MAX_FEATURES = 128
 _OUTLIER_DEVIATIONS = 5.5 * 1.4826  # The factor turns a median absolute deviation into a normal's.
@@ -36,8 +37,13 @@ def without_outliers(rows: Rows) -> Rows:
 
 def _negatives(background: Background) -> Rows:
     """In CMU's layout, repetitions 1 to 5 of each other subject's session 2."""
-    others = list(background.others.values())[:_NEGATIVE_SUBJECTS]
-    return np.concatenate([checked_rows(rows)[: _NEGATIVE_ROWS // len(others)] for rows in others])
+    some = Background(dict(islice(background.others.items(), _NEGATIVE_SUBJECTS)), background.claimant)
+    rows = some.first_rows(_NEGATIVE_ROWS // len(some.rows))
+    if len(rows) < MIN_TRAIN_ROWS:
+        raise DetectorError(
+            f"training takes {MIN_TRAIN_ROWS} rows or more of other subjects, not {len(rows)}"
+        )
+    return rows
 
 
 def _pairs(genuine: Rows, others: Rows) -> training.Pairs:
@@ -88,9 +94,10 @@ class _Siamese(Detector):
         return Design(self.cell, self.directions, self.units)
 
     def fit(self, X: ArrayLike, y: object = None, *, background: Background | None = None) -> Self:
-        if background is None or not background.others:
-            raise DetectorError("needs other subjects' rows")
-        self._negatives = _negatives(background)
+        check_counts(self, "epochs", "patience", "units", "gallery_rows")
+        if not 0 < self.learning_rate <= 1:
+            raise DetectorError(f"learning_rate is {self.learning_rate}. Make it above 0 and at most 1.")
+        self._negatives = _negatives(Background.required(background, "a Siamese network"))
         return super().fit(X)
 
     def _fit(self, rows: Rows) -> None:

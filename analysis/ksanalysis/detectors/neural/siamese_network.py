@@ -12,7 +12,8 @@ import numpy as np
 from jax import Array
 
 from ksanalysis.detectors.neural.cells import Cell
-from ksanalysis.detectors.neural.recurrent import Course, Sequences, first_weights, glorot, layer_of, run
+from ksanalysis.detectors.neural.layers import glorot
+from ksanalysis.detectors.neural.recurrent import Course, Sequences, first_weights, layer_of, run
 
 _DROPOUT = 0.2
 _NORM_EPSILON, _NORM_MOMENTUM = 1e-3, 0.99
