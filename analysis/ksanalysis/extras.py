@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from importlib.metadata import requires
 from importlib.util import find_spec
 
 from ksprotocols.errors import KsError
@@ -12,11 +11,8 @@ class MissingExtraError(KsError):
     """An optional dependency is not installed."""
 
 
-def require_extra(extra: str, user: str, *modules: str) -> None:
+def require_extra(extra: str, user: str, *libraries: str) -> None:
     """The command names the libraries, so it works wherever ksreplay itself was installed from."""
-    if all(map(find_spec, modules)):
-        return
-    listed = (each.partition(";") for each in requires("ksreplay") or ())
-    libraries = [library.strip() for library, _, marker in listed if extra in marker]
-    command = shlex.join([sys.executable, "-m", "pip", "install", *libraries])
-    raise MissingExtraError(f"{user} needs ksreplay's extra `{extra}`. Install it with: {command}")
+    if not all(map(find_spec, libraries)):
+        command = shlex.join([sys.executable, "-m", "pip", "install", *libraries])
+        raise MissingExtraError(f"{user} needs ksreplay's extra `{extra}`. Install it with: {command}")
