@@ -13,3 +13,7 @@ class DetectorError(KsError, ValueError):
 
 class UnknownDetectorError(DetectorError, UsageError):
     """No detector has that name."""
+
+
+class ProfileError(KsError):
+    """A profile cannot be made or read, or does not fit the typings that it is given."""

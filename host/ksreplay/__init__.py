@@ -18,6 +18,10 @@ if TYPE_CHECKING:
     from ksreplay.serial.self_test import board_test
     from ksreplay.stages import convert, evaluate
     from ksreplay.sweeps import sweep
+    from ksreplay.typist.guarding import guard
+    from ksreplay.typist.profiles import enroll
+    from ksreplay.typist.recording import record
+    from ksreplay.typist.verification import verify
 
 # Loaded on first use, so that the command line starts quickly.
 _HOMES = {
@@ -35,6 +39,10 @@ _HOMES = {
     "prepare": "machine",
     "Run": "result",
     "send": "run",
+    "record": "typist.recording",
+    "enroll": "typist.profiles",
+    "verify": "typist.verification",
+    "guard": "typist.guarding",
     "watch": "mqtt.watching",
     "Row": "mqtt.messages",
     "Status": "mqtt.messages",
@@ -53,11 +61,15 @@ __all__ = [
     "convert",
     "doctor",
     "emulate",
+    "enroll",
     "evaluate",
     "flash",
+    "guard",
     "prepare",
+    "record",
     "send",
     "sweep",
+    "verify",
     "watch",
 ]
 

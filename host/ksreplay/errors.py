@@ -13,3 +13,11 @@ class SetupError(KsError):
 
 class BoardError(KsError):
     """The board died, fell silent or refused."""
+
+
+class TypingError(KsError):
+    """No clean typing came from the terminal or the keyboard."""
+
+
+class RejectedError(KsError):
+    """The typing was judged, and is not the profile's."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,3 +79,10 @@ class TimingTable:
 
         labels = dict(zip(LABEL_COLUMNS, (self.subjects, self.sessions, self.reps), strict=True))
         return pd.DataFrame(labels | self.timing_columns())
+
+
+def joined(tables: Sequence[TimingTable]) -> TimingTable:
+    """The rows of tables that have one text and the same columns."""
+    names = [name for name, value in vars(tables[0]).items() if isinstance(value, np.ndarray)]
+    arrays: dict[str, Any] = {name: np.concatenate([vars(each)[name] for each in tables]) for name in names}
+    return replace(tables[0], **arrays)

@@ -40,7 +40,8 @@ def _subject_cell(subject: str) -> str:
     return quoted(cell) if needs_quotes else cell
 
 
-def _chunks(table: TimingTable) -> Iterator[str]:
+def csv_chunks(table: TimingTable) -> Iterator[str]:
+    """The line of headings, and then the rows, many at a time."""
     columns = table.timing_columns()
     yield ",".join([*LABEL_COLUMNS, *columns]) + "\n"
     nanoseconds = np.rint(np.column_stack(list(columns.values())) * 1e9)
@@ -60,4 +61,4 @@ def _chunks(table: TimingTable) -> Iterator[str]:
 def write_table(table: TimingTable, path: Path) -> None:
     """Seconds get six decimals, or nine where any value needs them. A lost key leaves empty cells."""
     with replacing(path) as file:
-        file.writelines(chunk.encode() for chunk in _chunks(table))
+        file.writelines(chunk.encode() for chunk in csv_chunks(table))

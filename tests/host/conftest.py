@@ -31,3 +31,12 @@ def emulate(program):
         assert process.returncode == 0
 
     return run
+
+
+@pytest.fixture
+def typist(monkeypatch):
+    from typists import Typist
+
+    monkeypatch.delenv("SSH_CONNECTION", raising=False)
+    with contextlib.closing(Typist()) as typist:
+        yield typist

@@ -115,6 +115,12 @@ def _parse(spec: str) -> tuple[str, dict[str, Any]]:
         ) from error
 
 
+def is_foreign(spec: str) -> bool:
+    """Whether it names other people's code, which `resolve` would import."""
+    name = _parse(spec)[0]
+    return ":" in name or (name.lower() not in _BUILT_IN and name in _places())
+
+
 def _from_instance(estimator: Any, seed: int) -> Recipe:
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     unset = frozenset(name for name, value in parameters.items() if value is None or value is False)

@@ -57,7 +57,11 @@ def _leading(timings: Timings) -> list[TimingColumn]:
 
 def _spelling(commands: list[list[str]], timings: Timings) -> Spelling:
     pairs: list[Keys] = [pair for keys in commands for pair in pairwise(keys)]
-    wanted = {"DD": pairs, "UD": pairs, "H": [(key,) for keys in commands for key in keys]}
+    wanted: dict[str, list[Keys]] = {
+        "DD": pairs,
+        "UD": pairs,
+        "H": [(key,) for keys in commands for key in keys],
+    }
     return Spelling(
         BREAK.join(map(text_of, commands)), {kind: _by_keys(timings[kind], wanted[kind]) for kind in wanted}
     )

@@ -1,0 +1,95 @@
+"""From one subject's rows to a profile."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from ksanalysis.arrays import Rows
+from ksanalysis.calibration import hold_out, rows_needed
+from ksanalysis.channels import Channel, NamedTable, Source, Warn, named
+from ksanalysis.errors import ProfileError
+from ksanalysis.fusion import Fusion
+from ksanalysis.profiles.model import Model, enrollable
+from ksanalysis.profiles.profile import Profile
+from ksanalysis.scoring import complete
+from ksanalysis.settings import MIN_TRAIN_ROWS, Settings
+from ksprotocols.columns import describe_text, same_keys
+
+_NOBODY = "unnamed"
+_LISTED = 5
+
+
+def _channel(source: Source, features: str, warn: Warn) -> Channel:
+    """A table that names nobody, as one from a Telnet capture, is taken to be one typist's."""
+    found = named(source, warn)
+    if not any(found.table.subjects):
+        found = NamedTable(found.name, replace(found.table, subjects=np.full(len(found.table), _NOBODY)))
+    return Channel.of(found, features, warn)
+
+
+def _subject(channel: Channel, wanted: str | None) -> str:
+    names = list(channel.timelines)
+    if wanted in names or (wanted is None and len(names) == 1):
+        return wanted or names[0]
+    listed = ", ".join(map(repr, names[:_LISTED])) + (" and others" if len(names) > _LISTED else "")
+    cause = f"holds {len(names):,} subjects" if wanted is None else f"has no subject {wanted!r}"
+    raise ProfileError(f"{channel.name} {cause}. Give --subject one of {listed}.")
+
+
+def _others(channel: Channel, subject: str, text: str, detector: str) -> list[Rows]:
+    if not same_keys(channel.table.text, text):
+        raise ProfileError(
+            f"{channel.name} holds {describe_text(channel.table.text)}, not {describe_text(text)}. Give "
+            "--background other people's typings of the same text."
+        )
+    others = (complete(channel.rows[rows]) for name, rows in channel.timelines.items() if name != subject)
+    if usable := [rows for rows in others if len(rows) >= MIN_TRAIN_ROWS]:
+        return usable
+    raise ProfileError(
+        f"the detector {detector} learns from other subjects, and {channel.name} has none with "
+        f"{MIN_TRAIN_ROWS} complete rows. Give --background a table that has, or choose kde."
+    )
+
+
+def enroll(
+    dataset: Source,
+    subject: str | None = None,
+    *,
+    detector: str = "kde",
+    features: str = "dd",
+    target_frr: float = 0.1,
+    fusion: Fusion | None = None,
+    background: Source | None = None,
+    seed: int = 0,
+    warn: Warn = warnings.warn,
+) -> Profile:
+    """Trains on the subject's earlier rows, and sets the threshold on the latest, as `evaluate` does.
+
+    A detector that learns from other subjects takes them from `background`, or else from `dataset`.
+    """
+    if not 0 < target_frr < 1:
+        raise ProfileError(f"target_frr is {target_frr}. Give a share between 0 and 1, such as 0.1.")
+    settings = Settings(features=features, seed=seed)
+    recipe, channel = enrollable(detector, settings.seed), _channel(dataset, settings.features, warn)
+    subject, text = _subject(channel, subject), channel.table.text
+    timeline = channel.rows[channel.timelines[subject]]
+    rows = complete(timeline)
+    if lacking := len(timeline) - len(rows):
+        warn(f"{channel.name}: rows that lack a value are left out: {lacking:,} of {len(timeline):,}.")
+    train, held_out = hold_out(np.arange(len(rows)), fusion)
+    if len(train) < MIN_TRAIN_ROWS:
+        raise ProfileError(
+            f"{channel.name}: {len(rows)} complete rows of {subject!r} are too few to enrol. "
+            f"Record more: a false-rejection rate of {100 * target_frr:g} % takes "
+            f"{max(rows_needed(target_frr, fusion), MIN_TRAIN_ROWS + len(held_out))}."
+        )
+    others = []
+    if recipe.uses_background:
+        source = channel if background is None else _channel(background, features, warn)
+        others = _others(source, subject, text, detector)
+        warn(f"the profile holds the timings of {len(others):,} other subjects, for {detector} to learn.")
+    elif background is not None:
+        warn(f"the detector {detector} does not learn from other subjects, so the background is not used.")
+    model = Model(detector, seed, channel.feature_names, rows[train], others)
+    return Profile(subject, text, features, model, rows[held_out], target_frr).calibrated(fusion, warn)

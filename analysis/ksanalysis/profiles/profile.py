@@ -1,0 +1,125 @@
+"""A model with a threshold, and its decisions on typings."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ksanalysis.arrays import Indices, Rows, Scores
+from ksanalysis.calibration import attempts_needed, rows_needed, threshold_for
+from ksanalysis.channels import Warn
+from ksanalysis.errors import ProfileError
+from ksanalysis.fusion import Fusion
+from ksanalysis.profiles.model import Model
+from ksprotocols.columns import describe_text, same_keys
+from ksprotocols.table import SYNTHETIC_PREFIX, TimingTable
+
+
+class Decision(NamedTuple):
+    """On one attempt. With fusion, the labels are those of its first typing."""
+
+    subject: str
+    session: int
+    rep: int
+    score: float
+    """Infinity if a key was lost."""
+    accepted: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    subject: str
+    text: str
+    features: str
+    """"dd" or "all", as in `Settings`."""
+    model: Model
+    held_out: Rows
+    """The latest enrolment rows, which the model never saw."""
+    target_frr: float
+    fusion: Fusion | None = None
+    threshold: float = -np.inf
+    """An attempt is accepted at or below it."""
+
+    @property
+    def samples(self) -> int:
+        """Typings per attempt."""
+        return self.fusion.samples if self.fusion else 1
+
+    @property
+    def expected_frr(self) -> float:
+        """The target, or the nearest that the held-out rows can tell, if the typist's rhythm stays."""
+        return max(self.target_frr, 1 / (len(self.held_out) // self.samples + 1))
+
+    def calibrated(self, fusion: Fusion | None, warn: Warn = warnings.warn) -> Self:
+        """The same model with this fusion, and the threshold that the held-out rows give for it."""
+        profile = replace(self, fusion=fusion)
+        scores, _ = profile._fused(self.model.scores(self.held_out), np.zeros(len(self.held_out), np.intp))
+        rows, needed = len(self.model.train) + len(self.held_out), rows_needed(self.target_frr, fusion)
+        if not np.isfinite(scores).any():
+            raise ProfileError(
+                f"{len(self.held_out)} held-out rows give no score for an attempt of {profile.samples}. "
+                f"Enrol on {needed} rows or more, or choose another detector or fusion."
+            )
+        if len(scores) < attempts_needed(self.target_frr):
+            warn(
+                f"{rows} rows are too few for a false-rejection rate of {100 * self.target_frr:g} %: expect "
+                f"{100 * profile.expected_frr:.0f} % or more. It takes {needed} rows."
+            )
+        return replace(profile, threshold=threshold_for(scores, self.target_frr))
+
+    def _fused(self, scores: Scores, typists: Indices) -> tuple[Scores, Indices]:
+        """Each attempt's score, and the place of its first typing."""
+        if self.fusion is None:
+            return scores, np.arange(len(scores))
+        groups = self.fusion.groups(typists)
+        return self.fusion.join(scores[groups]), groups[:, 0]
+
+    def _rows(self, table: TimingTable) -> Rows:
+        if not same_keys(self.text, table.text):
+            raise ProfileError(
+                f"the typings are of {describe_text(table.text)}, and the profile is for "
+                f"{describe_text(self.text)}. Verify the text that was enrolled."
+            )
+        if self.features == "dd":
+            return table.dd_s
+        rows = np.column_stack(list(table.timing_columns().values()))
+        if rows.shape[1] != self.held_out.shape[1]:
+            raise ProfileError(
+                "the profile needs hold times, which a network does not carry and these typings lack. "
+                "Enrol with --features dd."
+            )
+        return rows
+
+    def scores(self, table: TimingTable) -> Scores:
+        """One for each row, before fusion. Higher is more anomalous, and infinity is a lost key."""
+        return self.model.scores(self._rows(table))
+
+    def decide(self, table: TimingTable, warn: Warn = warnings.warn) -> list[Decision]:
+        """By subject and in order of time. Fusion never joins two subjects, or two sessions of nobody's."""
+        table = table.take(np.lexsort((table.reps, table.sessions, table.subjects)))
+        subjects, rows = table.subjects, self._rows(table)
+        changes = (subjects[1:] != subjects[:-1]) | ((subjects[1:] == "") & (np.diff(table.sessions) != 0))
+        typists = np.concatenate([[0], np.cumsum(changes)])[: len(table)]
+        scores, firsts = self._fused(self.model.scores(rows), typists)
+        if table.text != self.text:
+            warn(f"the keys are unnamed on one side, and are taken to be {describe_text(self.text)}.")
+        if left := len(table) - len(scores) * self.samples:
+            warn(f"typings that fill no attempt of {self.samples} are not judged: {left:,}.")
+        enrolled = {row.tobytes() for row in (*self.model.train, *self.held_out)}
+        if known := sum(row.tobytes() in enrolled for row in rows):
+            warn(f"{known:,} of these typings were enrolled, so their scores show nothing.")
+        labels = (each[firsts].tolist() for each in (subjects, table.sessions, table.reps))
+        return [*map(Decision, *labels, scores.tolist(), (scores <= self.threshold).tolist())]
+
+    def describe(self) -> str:
+        lines = {
+            "Subject": repr(self.subject) + " (synthetic)" * self.subject.startswith(SYNTHETIC_PREFIX),
+            "Text": describe_text(self.text),
+            "Detector": f"{self.model.detector} on {self.held_out.shape[1]} features ({self.features})",
+            "Rows": f"{len(self.model.train):,} to train, and the latest {len(self.held_out):,} to calibrate",
+            "Fusion": str(self.fusion or "none"),
+            "Threshold": f"{self.threshold:.6g}, set to reject {100 * self.expected_frr:.3g} % of genuine "
+            "attempts; on another day, expect more",
+        }
+        return "\n".join(f"{name + ':':11}{value}" for name, value in lines.items())

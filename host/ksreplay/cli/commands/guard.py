@@ -1,0 +1,35 @@
+"""`ksreplay guard`."""
+
+import sys
+from typing import Any
+
+import click
+
+from ksreplay.cli import typist_options as shared
+from ksreplay.cli.console import note, warn
+
+
+@click.command("guard", context_settings={"allow_interspersed_args": False})
+@shared.profile_option
+@shared.device_option
+@shared.timeout_option(60)
+@click.argument("words", metavar="-- COMMAND [ARGUMENT]...", nargs=-1, required=True)
+def command(words: tuple[str, ...], **options: Any) -> None:
+    """Run a command only if your typing matches a profile.
+
+    It asks for the profile's text. This is a research aid, not access control.
+
+    \b
+    Exit status: the command's own. If it was not run: 3 for a rejection,
+    1 for any failure, and 2 on wrong usage.
+    """
+    from ksreplay.cli import running
+    from ksreplay.errors import RejectedError
+    from ksreplay.typist.guarding import admit, become
+
+    try:
+        running.run(admit(words, warn=warn, **options))
+    except RejectedError as error:
+        note(f"Rejected: {error}")
+        sys.exit(shared.REJECTED)
+    become(words)

@@ -1,0 +1,1 @@
+"""A real person's typing: recording it, enrolling it and verifying it."""

@@ -1,0 +1,59 @@
+"""`enroll`, and where a profile is kept."""
+
+import asyncio
+import os
+import warnings
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from ksanalysis import profiles
+from ksanalysis.channels import NamedTable
+from ksanalysis.profiles import Profile
+from ksprotocols.errors import KsError
+from ksreplay import datasets
+from ksreplay.options import File
+from ksreplay.typist.selection import Selection
+
+
+def profile_path(given: File | None) -> Path:
+    if given is not None:
+        return Path(given)
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "ksreplay" / "profile.json"
+
+
+async def open_profile(profile: Profile | File | None) -> Profile:
+    if isinstance(profile, Profile):
+        return profile
+    return await asyncio.to_thread(profiles.load_profile, profile_path(profile))
+
+
+async def enroll(
+    dataset: datasets.Source,
+    *,
+    profile: File | None = None,
+    replace: bool = False,
+    subject: str | None = None,
+    sessions: Collection[int] = (),
+    background: datasets.Source | None = None,
+    unit: str | None = None,
+    warn: datasets.Warn = warnings.warn,
+    **settings: Any,
+) -> Profile:
+    """Does what `ksreplay enroll` does; `settings` are those of `ksanalysis.profiles.enroll`."""
+    path = profile_path(profile)
+    if path.exists() and not replace:
+        raise KsError(f"{path} exists. Add --replace, or name another file with --profile.")
+
+    def work() -> Profile:
+        source = datasets.load(dataset, unit=unit, warn=warn)
+        Selection(subject, sessions).of(source.name, source.table)  # Others' rows must not hide a gap.
+        chosen = NamedTable(source.name, Selection(sessions=sessions).of(source.name, source.table))
+        others = None if background is None else datasets.load(background, unit=unit, warn=warn)
+        return profiles.enroll(chosen, subject, background=others, warn=warn, **settings)
+
+    enrolled = await asyncio.to_thread(work)
+    if profile is None:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    await asyncio.to_thread(profiles.save_profile, enrolled, path)
+    return enrolled

@@ -1,0 +1,107 @@
+"""Asks for a text until it is typed cleanly, and gives its timings as a row."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ksprotocols import constants as c
+from ksprotocols.columns import BREAK, RETURN, describe_text
+from ksprotocols.fidelity import MERGED_S
+from ksprotocols.table import Seconds, TimingTable
+from ksreplay.datasets import Warn
+from ksreplay.errors import OptionError, TypingError
+from ksreplay.typist import keyboard
+from ksreplay.typist.terminal import Terminal
+
+_LONGEST_TIMEOUT_S = c.MAX_INTERVAL_US / 1e6  # So every interval can be replayed.
+
+
+class _DiscardedError(Exception):
+    """Why a line does not count."""
+
+
+@dataclass(frozen=True)
+class Prompter:
+    text: str
+    device: Path | None
+    """The keyboard's event device, for hold times. Without one, the terminal times the keys."""
+    timeout_s: float
+    """For each prompt."""
+    tries: int | None = None
+    """For each line; None for any number."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout_s <= _LONGEST_TIMEOUT_S:
+            raise OptionError(f"--timeout is {self.timeout_s:g}. Give up to {_LONGEST_TIMEOUT_S:g} seconds.")
+        if not 2 <= len(self.text) <= c.MAX_KEYS:
+            raise OptionError(f"the text has {len(self.text)} keys. Give one of 2 to {c.MAX_KEYS}.")
+        if not all(keys.removesuffix(RETURN).isprintable() for keys in self.text.split(BREAK)):
+            raise TypingError(
+                f"nobody can be asked to type {describe_text(self.text)}. Use a text of printable characters."
+            )
+
+    def check(self, warn: Warn) -> None:
+        """Finds what stands in the way of true timings, before anybody types."""
+        if self.device:
+            with keyboard.listening(self.device):
+                pass
+        elif "SSH_CONNECTION" in os.environ:
+            warn(
+                "over SSH the timings include the network's, and OpenSSH clients from 9.5 falsify them by up "
+                "to 20 ms unless you connect with -o ObscureKeystrokeTiming=no."
+            )
+
+    def _row(self, subject: str, rep: int, commands: list[Seconds]) -> TimingTable:
+        """From each command's presses and releases, as 2 × keys."""
+        times = [np.concatenate([np.diff(press) for press, _ in commands])]
+        if self.device:
+            times.append(np.concatenate([release - press for press, release in commands]))
+            times.append(np.concatenate([press[1:] - release[:-1] for press, release in commands]))
+        subjects, sessions, reps = np.array([subject]), np.array([1]), np.array([rep])
+        return TimingTable(self.text, subjects, sessions, reps, *(each[None].round(6) for each in times))
+
+    def blank(self) -> TimingTable:
+        """No rows, in the layout that `typing` gives."""
+        return self._row("", 1, [np.zeros((2, len(keys))) for keys in self.text.split(BREAK)]).take(slice(0))
+
+    async def typing(self, terminal: Terminal, subject: str, rep: int, reps: int) -> TimingTable:
+        """One row. A mistyped command is asked for again by itself, as no interval spans two."""
+        commands = [await self._clean(terminal, f"[{rep}/{reps}]", keys) for keys in self.text.split(BREAK)]
+        return self._row(subject, rep, commands)
+
+    async def _clean(self, terminal: Terminal, label: str, keys: str) -> Seconds:
+        for _ in itertools.count() if self.tries is None else range(self.tries):
+            try:
+                return await self._once(terminal, label, keys)
+            except _DiscardedError as why:
+                terminal.write(f"  Discarded: {why}.")
+            finally:
+                with contextlib.suppress(OSError):  # It may have hung up.
+                    terminal.write("\n")
+        raise TypingError(f"{describe_text(keys)} was not typed cleanly in {self.tries} tries.")
+
+    async def _once(self, terminal: Terminal, label: str, keys: str) -> Seconds:
+        wanted = keys.removesuffix(RETURN)
+        with keyboard.listening(self.device) if self.device else contextlib.nullcontext() as listener:
+            try:
+                async with asyncio.timeout(self.timeout_s):
+                    line = await terminal.line(f"{label} Type  {wanted}  > ", wanted)
+            except TimeoutError:
+                raise TypingError(f"no line was typed within {self.timeout_s:g} s. See --timeout.") from None
+            if line.fault:
+                raise _DiscardedError(line.fault)
+            if listener is None:
+                times_ns = [(time_ns, time_ns) for time_ns in line.times_ns]
+            elif strokes := await listener.strokes(line.times_ns):
+                times_ns = [(stroke.press_ns, stroke.release_ns or 0) for stroke in strokes]
+            else:
+                raise _DiscardedError(f"{self.device} did not report one press and release for each key")
+        times_s = (np.array(times_ns[: len(keys)]).T - times_ns[0][0]) / 1e9
+        if np.diff(times_s[0]).min() < MERGED_S:
+            raise _DiscardedError("keys arrived together, as when they are pasted")
+        return np.asarray(times_s)

@@ -1,0 +1,155 @@
+"""Profiles: what they score, how they are stored, and what their thresholds achieve."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from boards import table_of
+from ksanalysis import Fusion, Settings, detector_names, evaluate, make_detector, read_table
+from ksanalysis.detectors import density, registry
+from ksanalysis.errors import ProfileError
+from ksanalysis.profiles import enroll, file, load_profile, save_profile
+from ksprotocols.errors import KsError
+from ksreplay.datasets import sample
+
+SAMPLE = sample.generate("abc\r")
+SMALL = SAMPLE.take((SAMPLE.subjects < "synthetic-04") & (SAMPLE.sessions == 1))
+LATER = SAMPLE.take((SAMPLE.sessions == 2) & (SAMPLE.reps < 3))
+FORMAT_1 = Path(__file__).with_name("fixtures") / "profile-1.json"
+SUBJECT = "synthetic-01"
+
+
+def edited(tmp_path, **changes):
+    """The stored sample with other values, and a checksum that fits them."""
+    fields = json.loads(FORMAT_1.read_text()) | changes
+    (path := tmp_path / "edited.json").write_text(json.dumps(fields | {"sha256": file._digest(fields)}))
+    return path
+
+
+@pytest.mark.parametrize("name", [name for name in detector_names() if not registry.is_foreign(name)])
+def test_scores_are_the_same_after_saving_and_loading(name, tmp_path):
+    options = {"detector": name.replace("ensemble", "ensemble(steps=5)"), "features": "all", "warn": print}
+    if make_detector(name).slow:
+        with pytest.raises(ProfileError, match="slow to train"):
+            enroll(SMALL, SUBJECT, **options)
+        return
+    profile = enroll(SMALL, SUBJECT, fusion=Fusion("mean", 2), seed=3, **options)
+    save_profile(profile, path := tmp_path / "p.json")
+    loaded = load_profile(path)
+    assert np.isfinite(profile.scores(LATER)).all()
+    assert loaded.scores(LATER).tolist() == profile.scores(LATER).tolist()
+    assert (loaded.decide(LATER), loaded.describe()) == (profile.decide(LATER), profile.describe())
+    assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_profile_of_format_1_opens():
+    decisions = load_profile(FORMAT_1).decide(LATER)
+    assert [each.score for each in decisions[:2]] == pytest.approx([15.4612, 18.4547], abs=1e-3)
+    assert [each.accepted for each in decisions[:2]] == [True, False]
+
+
+def test_other_scores_than_at_enrolment_are_refused(monkeypatch):
+    monkeypatch.setattr(density, "_SLIP_DENSITY", 0.036)
+    with pytest.raises(ProfileError, match="scores differently"):
+        load_profile(FORMAT_1)
+
+
+@pytest.mark.parametrize("detector", ["planted:Detector", "plugged"])
+def test_a_profile_imports_nothing(detector, tmp_path, monkeypatch):
+    (tmp_path / "planted.py").write_text("class Detector: pass")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(registry, "_places", lambda: {"plugged": "planted:Detector"})
+    with pytest.raises(ProfileError, match="not built in"):
+        load_profile(edited(tmp_path, detector=detector))
+    with pytest.raises(ProfileError, match="not built in"):
+        enroll(SMALL, SUBJECT, detector=detector)
+    assert "planted" not in sys.modules
+
+
+def test_damage_and_later_formats_are_refused(tmp_path):
+    path, content = tmp_path / "p.json", FORMAT_1.read_text()
+    for damaged, message in (
+        (content[:500], "is damaged"),
+        (content.replace('"threshold": ', '"threshold": 9'), "checksum"),
+        (content.replace('"format": 1', '"format": 2'), "Upgrade"),
+    ):
+        path.write_text(damaged)
+        with pytest.raises(ProfileError, match=message):
+            load_profile(path)
+
+
+@given(
+    st.sampled_from(sorted(json.loads(FORMAT_1.read_text()))),
+    st.sampled_from([None, -1, 1e999, "", "x", [], [[]], [[1]], [1, 2], {}, {"rule": "min", "samples": 0}]),
+)
+def test_odd_values_give_a_message_or_a_working_profile(tmp_path_factory, name, value):
+    try:
+        profile = load_profile(edited(tmp_path_factory.getbasetemp(), **{name: value}))
+        assert not all(each.accepted for each in profile.decide(LATER, print))
+    except KsError as error:
+        assert str(error).endswith(".") or "edited.json" in str(error)
+
+
+@pytest.mark.parametrize(("rows", "fusion", "needed"), [(35, None, 36), (71, Fusion("min", 2), 72)])
+def test_too_few_rows_for_the_target_are_named(rows, fusion, needed):
+    own, warnings = SAMPLE.take(SAMPLE.subjects == SUBJECT), []
+    assert enroll(own.take(slice(rows)), fusion=fusion, warn=warnings.append).expected_frr == 1 / 9
+    assert f"expect 11 % or more. It takes {needed} rows" in warnings[0]
+    assert enroll(own.take(slice(needed)), fusion=fusion, warn=pytest.fail).expected_frr == 0.1
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (SMALL, {}, "holds 3 subjects"),
+        (SMALL, {"subject": "ann"}, "no subject 'ann'"),
+        (SMALL.take(slice(2)), {}, "too few"),
+        (SMALL.take(slice(20)), {"detector": "ensemble"}, "--background"),
+    ],
+)
+def test_refusals(table, options, message):
+    with pytest.raises(ProfileError, match=message):
+        enroll(table, **options)
+
+
+def test_a_table_without_hold_times_cannot_answer_for_them():
+    profile = enroll(SMALL, SUBJECT, features="all", warn=print)
+    with pytest.raises(ProfileError, match="needs hold times"):
+        profile.decide(table_of(LATER.dd_s, LATER.text))
+
+
+def test_a_steady_typist_is_rejected_at_the_target_rate():
+    random, rejected = np.random.default_rng(0), []
+    for _ in range(150):
+        table = table_of(random.lognormal(-2, 0.3, (90, 4)))
+        profile = enroll(table.take(slice(40)), target_frr=0.1)
+        rejected.append(np.mean(profile.scores(table.take(slice(40, None))) > profile.threshold))
+    assert np.mean(rejected) == pytest.approx(0.1, abs=0.025)
+
+
+@pytest.fixture(scope="module")
+def cmu(cmu_csv):
+    return read_table(cmu_csv)
+
+
+@pytest.mark.parametrize(
+    ("rows", "fusion", "frr", "far"),
+    [(20, None, 0.205, 0.096), (50, None, 0.147, 0.102), (200, Fusion("min", 3), 0.146, 0.051)],
+)
+def test_the_rates_in_the_docs_are_those_of_real_profiles_on_cmu(cmu, rows, fusion, frr, far):
+    places, genuine, impostor = (cmu.sessions - 1) * 50 + cmu.reps, [], []
+    for subject in np.unique(cmu.subjects).tolist():
+        own = cmu.subjects == subject
+        profile = enroll(cmu.take(own & (places > 200 - rows) & (places <= 200)), fusion=fusion, warn=print)
+        genuine += [each.accepted for each in profile.decide(cmu.take(own & (places > 200)), print)]
+        impostor += [each.accepted for each in profile.decide(cmu.take(~own & (places <= 5)), print)]
+    achieved = 1 - np.mean(genuine), np.mean(impostor)
+    assert achieved == pytest.approx((frr, far), abs=0.001)
+    if fusion:
+        counts = evaluate(cmu, "kde", Settings(train_rows=rows, fusion=fusion, target_frr=0.1)).confusion()
+        assert achieved == pytest.approx((counts.frr, counts.far), abs=0.0005)
