@@ -39,7 +39,9 @@ def test_parameter_counts_are_the_papers(name, count):
     assert sum(each.size for each in jax.tree.leaves(weights)) == count
 
 
-@pytest.mark.parametrize("name", ["siamese-gru", "siamese-lstm(shared_gallery=True)", "siamese-bigru", "siamese-bilstm"])
+@pytest.mark.parametrize(
+    "name", ["siamese-gru", "siamese-lstm(shared_gallery=True)", "siamese-bigru", "siamese-bilstm"]
+)
 def test_each_learns(name):
     detector = small(name).fit(OWN[:40], background=BACKGROUND)
     losses = detector.validation_losses_
