@@ -177,3 +177,14 @@ def test_guard_from_python(typist, profile):
     typist.call(api.guard, ["true"], profile=profile)
     with pytest.raises(RejectedError):
         typist.obey(lambda _: [*OTHER_S])
+
+
+def test_lines_of_the_profiles_phrase_are_taken_from_telnet_and_ssh(repository):
+    captures = repository / "tests" / "capture" / "fixtures"
+    typed = asyncio.run(api.convert(captures / "telnet-character.pcap", text="grüß dich")).table
+    rows = np.linspace(0.9, 1.1, 8)[:, None] * typed.dd_s[0]
+    profile = enroll(table_of(rows, typed.text), detector="manhattan", target_frr=0.5)
+    assert verify(captures / "telnet-character.pcap", profile=profile, attempts=1)
+    assert verify(captures / "ssh-ctr-umac.pcap", profile=profile, attempts=1, unobscured=True, warn=print)
+    with pytest.raises(api.KsError, match="no finished row"):
+        verify(captures / "telnet-line.pcap", profile=profile)
