@@ -184,7 +184,7 @@ def test_lines_of_the_profiles_phrase_are_taken_from_telnet_and_ssh(repository):
     typed = asyncio.run(api.convert(captures / "telnet-character.pcap", text="grüß dich")).table
     rows = np.linspace(0.9, 1.1, 8)[:, None] * typed.dd_s[0]
     profile = enroll(table_of(rows, typed.text), detector="manhattan", target_frr=0.5)
-    assert verify(captures / "telnet-character.pcap", profile=profile, attempts=1)
+    assert verify(captures / "telnet-character.pcap", profile=profile, attempts=1, warn=print)
     assert verify(captures / "ssh-ctr-umac.pcap", profile=profile, attempts=1, unobscured=True, warn=print)
     with pytest.raises(api.KsError, match="no finished row"):
         verify(captures / "telnet-line.pcap", profile=profile)
