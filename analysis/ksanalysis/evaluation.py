@@ -11,6 +11,7 @@ from ksanalysis.channels import Channel, Named, Source, Warn, named
 from ksanalysis.detectors.registry import DEFAULT_DETECTORS, resolve
 from ksanalysis.errors import EvaluationError
 from ksanalysis.grid.options import Grid
+from ksanalysis.leaky import LeakyScorer
 from ksanalysis.plan import Plan
 from ksanalysis.results import Evaluation
 from ksanalysis.scoring import Scorer, complete
@@ -68,7 +69,8 @@ def plan_evaluations(
     tested = None if test is None else named(test, warn)
     sources = [named(dataset, warn) for dataset in datasets]
     scorers = [_scorer(source, tested, each, warn) for source in sources for each in settings]
-    if len(layouts := {scorer.split.name: scorer.enrol.name for scorer in scorers}) > 1:
+    layouts = {scorer.split.name: scorer.enrol.name for scorer in scorers}
+    if layouts.keys() >= {"cmu", "halves"}:
         warn(
             f"{layouts['cmu']} has CMU's sessions and repetitions and {layouts['halves']} does not, so they "
             "are split differently and their error rates do not compare. Give both the same rows."
@@ -80,10 +82,16 @@ def plan_evaluations(
 def _scorer(source: Named, tested: Named | None, settings: Settings, warn: Warn) -> Scorer:
     enrol = test = Channel.of(source, settings.features, warn)
     if tested is not None:
+        if settings.leaky:
+            raise EvaluationError(
+                "the leaky protocol draws its tests from the training table. Leave out --test."
+            )
         test = Channel.of(tested, settings.features, warn)
         _check_comparable(enrol, test)
         if settings.target_frr is None:
             settings = replace(settings, target_frr=CROSS_CHANNEL_TARGET_FRR)
+    if settings.leaky:
+        return LeakyScorer.of(enrol, settings)
     split = make_split(enrol, test, settings, warn)
     for channel in (enrol, test):
         _check_values(channel, warn)

@@ -60,7 +60,9 @@ class Plan:
             _check_background(scorer, recipe)
             whole = outline(scorer, recipe)
             # A second run would double a slow detector's hours, so that one is left to the user.
-            if recipe.uses_background and not (scorer.settings.unseen or recipe.slow):
+            if recipe.uses_background and not (
+                scorer.settings.unseen or scorer.settings.leaky or recipe.slow
+            ):
                 whole = replace(whole, unseen=outline(unseen(scorer), recipe))
             if scorer.settings.target_frr is not None:
                 whole = replace(whole, calibrated=outline(calibrating(scorer), recipe))
@@ -102,7 +104,7 @@ def _check_background(scorer: Scorer, recipe: Recipe) -> None:
 
 
 def _unseen(scorer: Scorer, warn: Warn) -> Scorer:
-    protocol = "unseen-practised" if scorer.settings.practised else "unseen"
+    protocol = f"unseen-{scorer.settings.protocol}".removesuffix("-standard")
     settings = replace(scorer.settings, protocol=protocol, target_frr=None)
     return replace(scorer, settings=settings, split=make_split(scorer.enrol, scorer.test, settings, warn))
 

@@ -52,7 +52,9 @@ class Evaluation:
 
     @property
     def label(self) -> str:
-        protocol = "" if self.settings.protocol == "standard" else f", {self.settings.protocol} impostors"
+        settings = self.settings
+        kind = "protocol" if settings.leaky or settings.five_and_five else "impostors"
+        protocol = "" if settings.protocol == "standard" else f", {settings.protocol} {kind}"
         return f"{self.detector} on {self.data_label}{protocol}"
 
     @cached_property
@@ -158,6 +160,7 @@ class Evaluation:
         acquired = [eer for each in self.claimants if (eer := _acquired_eer(each)) is not None]
         genuine, impostor = self.pooled_scores()
         summary = self.identity() | {
+            "leaky": settings.leaky,
             "eer": self.eer,
             "eer_sd": _deviation(eers),
             "eer_ci95": mean_interval(eers, settings.seed),

@@ -7,7 +7,14 @@ from ksanalysis.fusion import Fusion
 from ksanalysis.noise import Noise
 
 MIN_TRAIN_ROWS = 2
-_CHOICES = {"features": ("dd", "all"), "protocol": ("standard", "practised", "unseen", "unseen-practised")}
+_FIXED_ROWS = ("split_after", "train_rows", "genuine_rows")
+_PROTOCOLS = {
+    **dict.fromkeys(("standard", "practised", "unseen", "unseen-practised"), ()),
+    **dict.fromkeys(("five-and-five", "unseen-five-and-five"), (*_FIXED_ROWS, "impostor_rows")),
+    "leaky": (*_FIXED_ROWS, "fusion", "target_frr"),
+}
+"""Each with the settings that it cannot honour."""
+_CHOICES = {"features": ("dd", "all"), "protocol": tuple(_PROTOCOLS)}
 _LEAST = {
     "split_after": MIN_TRAIN_ROWS,
     "train_rows": MIN_TRAIN_ROWS,
@@ -23,7 +30,8 @@ class Settings:
     """"dd" for down-to-down intervals, which a network carries, or "all" for H, DD and UD."""
     protocol: str = "standard"
     """"practised" takes impostors who know the phrase, "unseen" keeps them out of every detector's
-    training, and "unseen-practised" does both."""
+    training, and "unseen-practised" does both. "five-and-five" is Pisani and Pereira's split, also with
+    "unseen-". "leaky" is CNN-Detect's published protocol, whose figures compare with no others."""
     split_after: int | None = None
     """Enrolment ends after this many of each subject's rows. None is half of them."""
     train_rows: int | None = None
@@ -42,6 +50,12 @@ class Settings:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise EvaluationError(f"{name} is {value!r}. Choose from {', '.join(choices)}.")
+        for name in _PROTOCOLS[self.protocol]:
+            if getattr(self, name) is not None:
+                raise EvaluationError(
+                    f"the protocol {self.protocol} chooses its own rows, so it takes no {name}. Leave that "
+                    "out, or use the standard protocol."
+                )
         for name, least in _LEAST.items():
             if (value := getattr(self, name)) is not None and value < least:
                 raise EvaluationError(f"{name} is {value}. Make it {least} or more.")
@@ -55,3 +69,11 @@ class Settings:
     @property
     def unseen(self) -> bool:
         return self.protocol.startswith("unseen")
+
+    @property
+    def five_and_five(self) -> bool:
+        return self.protocol.endswith("five-and-five")
+
+    @property
+    def leaky(self) -> bool:
+        return self.protocol == "leaky"

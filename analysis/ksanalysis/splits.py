@@ -1,6 +1,6 @@
 """Which rows enrol and which test. Only labels decide, so a lost key never moves a row across."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -100,6 +100,9 @@ def _describe(layout: str, settings: Settings) -> str:
 def make_split(enrol: Channel, test: Channel, settings: Settings, warn: Warn) -> Split:
     """Rows of the two channels with the same subject, session and repetition are the same typing."""
     layout = "cmu" if _has_cmu_layout(enrol, test) else "halves"
+    if settings.five_and_five:
+        layout, protocol = "five-and-five", "unseen" if settings.unseen else "standard"
+        settings = replace(settings, protocol=protocol, split_after=5, genuine_rows=5, impostor_rows=5)
     split = Split(layout, _describe(layout, settings), {}, {}, {}, {})
     subjects = sorted(enrol.timelines.keys() | test.timelines.keys())
     for subject in subjects:
@@ -117,7 +120,7 @@ def _add_subject(split: Split, subject: str, timeline: _Timeline, settings: Sett
     tested = _genuine_span(timeline.length, settings)
     end = tested.start
     first = max(end - (settings.train_rows or end), 0)
-    if split.name == "halves":
+    if split.name != "cmu":
         start, shared_from, shared_to = end, first, end
         stop = start + (settings.impostor_rows or timeline.length)
     else:
@@ -147,9 +150,10 @@ def _check(
             "subject's rows; for a partial run, send more rows."
         )
     if not split.train:
+        other_way = "move the split with --split-after or --train-rows"
         raise EvaluationError(
             f"{name}: no subject has {needed} rows to enrol on and later rows to test ({split.description}). "
-            f"Add rows, or move the split with --split-after or --train-rows."
+            f"Add rows, or {'choose another --protocol' if split.name == 'five-and-five' else other_way}."
         )
     if any(split.impostor.keys() <= {subject} for subject in split.train):
         raise EvaluationError(

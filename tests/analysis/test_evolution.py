@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-pytest.importorskip("jax")
-
+from ksanalysis import Background, DetectorError, EvaluationError, Grid, Settings, evaluate, make_detector
+from ksanalysis.detectors.neural import mlp
 from ksanalysis.detectors.neural.backpropagation import descend, gene_count
 from ksanalysis.detectors.neural.evolution import evolve, founders, next_generation
 
@@ -54,3 +54,48 @@ def test_evolution_alone_lowers_the_error_and_what_is_learnt_is_inherited():
     darwin = errors(evolve(first, 50, lambda same: same, errors, random))
     lamarck = errors(evolve(first, 50, lambda young: 0.9 * young + 0.2, errors, random))
     assert lamarck < 0.001 < darwin < errors(first).min() / 2
+
+
+@pytest.mark.parametrize(
+    "spec",
+    ["mlp-backprop", "mlp-darwin(generations=5, population=6)", "mlp-lamarck(generations=10, population=6)"],
+)
+def test_each_learns_from_five_typings_and_decides_at_the_papers_threshold(spec, typists, monkeypatch):
+    monkeypatch.setattr(mlp._MLP, "slow", False)  # So that it runs in this process, and compiles once.
+    settings = Settings(features="all", protocol="five-and-five")
+    result = evaluate(typists(subjects=5, text="ab\r"), spec, settings, grid=Grid(jobs=1, cache=False))
+    counts = result.confusion(threshold=0.25)
+    assert counts.far <= 0.05 and counts.frr <= 0.2 and sum(counts) == 25 + 100
+
+
+def test_evolution_ends_with_less_error_and_a_seed_repeats(typists):
+    rows = typists(subjects=5, sessions=1, reps=5).dd_s
+    background = Background(dict(zip("abcde", np.split(rows, 5), strict=True)), "a")
+    plain, darwin, lamarck, again = (
+        make_detector(spec).fit(rows[:5], background=background)
+        for spec in (
+            "mlp-backprop(epochs=5)",
+            *(f"mlp-{kind}(epochs=5, population=6)" for kind in ("darwin", "lamarck", "lamarck")),
+        )
+    )
+    assert lamarck.error_ < darwin.error_ < plain.error_
+    assert np.array_equal(again.decision_function(rows), lamarck.decision_function(rows))
+    with pytest.raises(DetectorError, match="population is 0"):
+        make_detector("mlp-darwin(population=0)").fit(rows, background=background)
+
+
+def test_five_and_five_takes_everyones_first_ten_rows_also_in_cmus_layout(typists):
+    table = typists(subjects=4, sessions=8, reps=50)
+    result = evaluate(table, "ensemble(steps=20)", Settings(protocol="five-and-five"), grid=Grid(jobs=1))
+    split = result.scorer.split
+    for part, first in ((split.train, 1), (split.background, 1), (split.genuine, 6), (split.impostor, 6)):
+        assert len(part) == 4
+        for rows in part.values():
+            assert set(table.sessions[rows]) == {1} and table.reps[rows].tolist() == [
+                *range(first, first + 5)
+            ]
+    assert result.label == "ensemble(steps=20) on table, five-and-five protocol"
+    assert result.unseen.summary()["impostor_tests"] == 4 * 2 * 5
+    assert set(result.unseen.scores().rep) == {6, 7, 8, 9, 10}
+    with pytest.raises(EvaluationError, match="takes no train_rows"):
+        Settings(protocol="five-and-five", train_rows=3)

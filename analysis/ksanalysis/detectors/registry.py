@@ -46,6 +46,10 @@ _NEURAL = {
     "siamese-lstm": "neural.siamese:SiameseLSTM",
     "siamese-bigru": "neural.siamese:SiameseBiGRU",
     "siamese-bilstm": "neural.siamese:SiameseBiLSTM",
+    "cnn-detect": "neural.cnn:CNNDetect",
+    "mlp-backprop": "neural.mlp:BackpropMLP",
+    "mlp-darwin": "neural.mlp:DarwinMLP",
+    "mlp-lamarck": "neural.mlp:LamarckMLP",
 }
 _BUILT_IN = {name: f"{__package__}.{place}" for name, place in (_CLASSICAL | _OURS | _NEURAL).items()}
 CLASSICAL_DETECTORS = tuple(_CLASSICAL)

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from ksanalysis import Evaluation, Settings
 
 _PLOT_SUFFIXES = (".png", ".svg", ".pdf")
-PROTOCOLS = click.Choice(["standard", "practised", "unseen", "unseen-practised"])
+PROTOCOLS = click.Choice(
+    ["standard", "practised", "unseen", "unseen-practised", "five-and-five", "unseen-five-and-five", "leaky"]
+)
 NOISE_SCALES = click.Choice(["dataset", "row"])
 
 

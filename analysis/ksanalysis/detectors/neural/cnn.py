@@ -67,7 +67,7 @@ class CNNDetect(Detector):
     def _score(self, rows: Rows) -> Scores:
         return self.network_.scores(self.scaler_.transform(synthesise(self._inputs(rows))))
 
-    def leaky_scores(self, rows: Rows, labels: Indices, own_rows: int) -> tuple[int, Indices, Scores]:
+    def leaky_scores(self, rows: Rows, labels: Rows, own_rows: int) -> tuple[int, Indices, Scores]:
         """The paper's section 3.2, leaks included. The first `own_rows` are genuine, the others impostors'.
 
         `labels` holds each row's session and repetition. Gives the number of training rows, the test rows and

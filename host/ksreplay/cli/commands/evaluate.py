@@ -18,7 +18,8 @@ from ksreplay.cli import analysis_options as shared
     type=shared.PROTOCOLS,
     multiple=True,
     default=["standard"],
-    help="Impostors' first attempts, their practised ones, or impostors unseen in training. Repeatable.",
+    help="Impostors' first attempts, their practised ones, or impostors unseen in training; Pisani and "
+    "Pereira's five-and-five split; or cnn-detect's published protocol, which leaks. Repeatable.",
 )
 @click.option("--split-after", type=click.IntRange(2), help="End enrolment after this row.  [default: half]")
 @click.option("--train-rows", type=click.IntRange(2), help="Enrol on only this many, the latest, rows.")

@@ -1,0 +1,103 @@
+"""CNN-Detect's published protocol (Altwaijry 2020, section 3.2). It leaks; it is here to show by how much."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ksanalysis.arrays import Rows, Scores
+from ksanalysis.batch import Batch, Fit
+from ksanalysis.channels import Channel
+from ksanalysis.detectors.recipe import Recipe
+from ksanalysis.errors import DetectorError, EvaluationError
+from ksanalysis.grid import sources
+from ksanalysis.scoring import Attempts, Claimant, Scorer, complete
+from ksanalysis.settings import Settings
+from ksanalysis.splits import Split
+from ksprotocols.table import LABEL_COLUMNS
+
+_IMPOSTOR_ROWS = 5
+_LEAST_ROWS = 10
+_LABELS = LABEL_COLUMNS[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class _LeakyBatch(Batch):
+    """One fit, with the genuine rows as `train` and the impostors' as `scored`. Rows begin with `_LABELS`."""
+
+    @cached_property
+    def digest(self) -> str:
+        return super().digest + sources.state_of(sources.Part("module", __name__))
+
+    def score(self, recipe: Recipe) -> Scores:
+        """As the cache holds one array: the number of training rows, the test rows, and their scores."""
+        [(subject, own, others)] = self.fits
+        labels, rows = np.hsplit(self.rows[np.concatenate([own, others])], [len(_LABELS)])
+        detector = recipe.make(self.feature_names[len(_LABELS) :])
+        try:
+            return np.hstack(detector.leaky_scores(rows, labels, len(own)))
+        except Exception as error:  # Arguments from the user reach other people's code.
+            raise DetectorError(
+                f"the detector {recipe.name}, on subject {subject}, failed: {error}"
+            ) from error
+
+
+@dataclass(frozen=True, eq=False)
+class LeakyScorer(Scorer):
+    @classmethod
+    def of(cls, enrol: Channel, settings: Settings) -> "LeakyScorer":
+        if lacking := len(enrol.rows) - len(complete(enrol.rows)):
+            raise EvaluationError(
+                f"{enrol.name} has {lacking} rows that lack a value, and the leaky protocol has no rule for "
+                "those. Use --protocol standard."
+            )
+        count = settings.impostor_rows or _IMPOSTOR_ROWS
+        description = (
+            f"LEAKY: all of a subject's rows and the first {count} of each other subject, with session and "
+            "repetition as inputs, are scaled and balanced by SMOTE; only then is a random quarter, made-up "
+            "rows included, set aside for testing"
+        )
+        first = {subject: rows[:count] for subject, rows in enrol.timelines.items()}
+        split = Split("leaky", description, enrol.timelines, first, enrol.timelines, first)
+        return cls(enrol, enrol, split, settings)
+
+    @cached_property
+    def _labelled_rows(self) -> Rows:
+        return np.column_stack([self.enrol.table.sessions, self.enrol.table.reps, self.enrol.rows])
+
+    def batches(self, recipe: Recipe) -> list[Batch]:
+        if not hasattr(recipe.make(), "leaky_scores"):
+            raise EvaluationError(
+                f"the leaky protocol is CNN-Detect's own, and {recipe.name} cannot run under it. Give "
+                "--detector cnn-detect alone, or another --protocol."
+            )
+        names = (*_LABELS, *self.enrol.feature_names)
+        return [_LeakyBatch(names, self._labelled_rows, [self._fit(each)], {}) for each in self.split.train]
+
+    def _fit(self, subject: str) -> Fit:
+        own = self.split.genuine[subject]
+        others = np.concatenate(
+            [own[:0], *(rows for name, rows in self.split.impostor.items() if name != subject)]
+        )
+        if min(len(own), len(others)) < _LEAST_ROWS:
+            raise EvaluationError(
+                f"{self.enrol.name}: subject {subject} has {len(own)} genuine and {len(others)} impostor "
+                f"rows, and the leaky protocol takes {_LEAST_ROWS} of each. Add rows or --impostor-rows."
+            )
+        return Fit(subject, own, others)
+
+    def claimants(self, scored: Iterable[tuple[Batch, Scores]]) -> list[Claimant]:
+        return [self._from_packed(batch.fits[0], packed) for batch, packed in scored]
+
+    def _from_packed(self, fit: Fit, packed: Scores) -> Claimant:
+        places, scores = packed[1:].reshape(2, -1)
+        rows = np.concatenate([fit.train, fit.scored])[places.astype(int)]
+        own = places < len(fit.train)
+        if own.all() or not own.any():
+            raise EvaluationError(
+                f"{self.enrol.name}: the {len(rows)} test rows drawn for subject {fit.subject} are all of "
+                "one kind. Add rows, or choose another --seed."
+            )
+        genuine, impostor, none = (Attempts(scores[part], rows[part]) for part in (own, ~own, slice(0)))
+        return Claimant(fit.subject, int(packed[0]), genuine, impostor, none)
