@@ -43,7 +43,7 @@ class Course(NamedTuple):
     every_output: bool
     """Else only the last."""
 
-    def index(self, count: Array | int, length: Array) -> Any:
+    def step_at(self, count: Array | int, length: Array) -> Any:
         return length - 1 - count if self.reverse else count
 
 
@@ -87,7 +87,7 @@ def _forward(course: Course, layer: Layer, inputs: Array, sequences: Sequences) 
 
     def step(count: Array, carry: Any) -> Any:
         state, outputs, tape = carry
-        index, state = course.index(count, sequences.length), _masked(state, sequences.kept)
+        index, state = course.step_at(count, sequences.length), _masked(state, sequences.kept)
         new, gates = advance(state, _read(inputs, index))
         outputs = _written(outputs, index, new[0]) if course.every_output else new[0]
         return new, outputs, _written(tape, index, (state, gates))
@@ -107,7 +107,7 @@ def _backward(course: Course, stored: Any, for_outputs: Array) -> tuple[Layer, A
 
     def step(count: Array, carry: Any) -> Any:
         gradient, for_layer, for_inputs = carry
-        index = course.index(sequences.length - 1 - count, sequences.length)
+        index = course.step_at(sequences.length - 1 - count, sequences.length)
         # The branch is always taken. It keeps XLA from fusing the reads into loops that it then fails to
         # vectorise, which would make them five times slower.
         (state, gates), now, for_output = lax.cond(index >= 0, partial(read, index), partial(read, 0))

@@ -42,7 +42,7 @@ def first_state(
     design: Design, pixels: int, dense_bias: float, random: np.random.Generator
 ) -> tuple[Weights, Running]:
     width = design.directions * design.units
-    layers = [
+    layers: list[Weights] = [
         {
             "scale": np.ones((inputs, 1)),
             "shift": np.zeros((inputs, 1)),
@@ -168,7 +168,7 @@ def training_distances(
         for branch, width in ((slice(count), count), (slice(count, None), sequences - count))
     ]
     is_probe = jnp.arange(sequences) < count
-    scale, shift = _normalising(second, jnp.where(is_probe, *between))
+    scale, shift = _normalising(second, jnp.where(is_probe, between[0], between[1]))
     embeddings = _embeddings(design, weights, outputs * scale + shift, gallery.present)
     for branch in zip(inputs, between, strict=True):
         running = jax.tree.map(lambda old, new: old + (1 - _NORM_MOMENTUM) * (new - old), running, branch)
