@@ -16,12 +16,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ksanalysis import CLASSICAL_DETECTORS, Settings, evaluate, evaluate_all, read_table
+from ksanalysis import CLASSICAL_DETECTORS, Grid, Settings, evaluate, evaluate_all, read_table
 from ksanalysis.arrays import Rows, Scores
 from ksprotocols.columns import unnamed_text
 from ksprotocols.table import TimingTable
 
 TUNING_SUBJECTS = 25
+TIMED = Grid(jobs=1, cache=False)
 Scorer = Callable[[Rows], Scores]
 
 
@@ -99,7 +100,7 @@ def plain_evaluation(path: Path) -> Iterator[float]:
 
 
 def our_evaluation(path: Path) -> Iterator[float]:
-    return (each.eer for each in evaluate_all([path], plain_detectors()))
+    return (each.eer for each in evaluate_all([path], plain_detectors(), grid=TIMED))
 
 
 def speed(path: Path) -> None:
@@ -134,7 +135,7 @@ def scaling() -> None:
         )
         for detector in ("manhattan-scaled", "nn-psr", "kde"):
             start = time.process_time()
-            summary = evaluate(table, detector).summary()
+            summary = evaluate(table, detector, grid=TIMED).summary()
             seconds, comparisons = (
                 time.process_time() - start,
                 summary["genuine_tests"] + summary["impostor_tests"],

@@ -1,6 +1,5 @@
 """A timing table as an evaluation sees it: a name, a matrix of features, and each subject's timeline."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -10,12 +9,11 @@ import numpy as np
 from ksanalysis.arrays import Indices, Rows
 from ksanalysis.errors import EvaluationError
 from ksprotocols.columns import interval_columns
+from ksprotocols.errors import Warn as Warn
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader import read_table
 
 MAX_SUBJECTS = 10_000
-
-Warn = Callable[[str], None]
 
 
 class Named(Protocol):

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from ksanalysis.channels import Channel, Named, Source, Warn, named
+from ksanalysis.channels import Channel, Named, Source, named
 from ksanalysis.detectors.registry import DEFAULT_DETECTORS, resolve
 from ksanalysis.errors import EvaluationError
 from ksanalysis.grid.options import Grid
@@ -18,6 +18,7 @@ from ksanalysis.scoring import Scorer, complete
 from ksanalysis.settings import Settings
 from ksanalysis.splits import make_split
 from ksprotocols.columns import key_name, unnamed_text
+from ksprotocols.errors import Warn
 
 CROSS_CHANNEL_TARGET_FRR = 0.05
 _STANDARD = Settings()

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from ksanalysis.channels import Warn
 from ksanalysis.detectors.recipe import Recipe
 from ksanalysis.errors import EvaluationError
 from ksanalysis.grid.cells import Cell, Method
@@ -14,6 +13,7 @@ from ksanalysis.grid.runner import Runner
 from ksanalysis.results import Evaluation
 from ksanalysis.scoring import Scorer
 from ksanalysis.splits import make_split
+from ksprotocols.errors import Warn
 
 _ALL_CORES = Grid()
 
@@ -22,7 +22,7 @@ _ALL_CORES = Grid()
 class _Outline:
     """An `Evaluation` that lacks its scores."""
 
-    detector: str
+    recipe: Recipe
     scorer: Scorer
     own_cells: Sequence[Cell]
     warn: Warn
@@ -35,7 +35,7 @@ class _Outline:
     def fill(self, runner: Runner) -> Evaluation:
         claimants = self.scorer.claimants((cell.batch, runner.scores(cell)) for cell in self.own_cells)
         unseen, calibrated = (each.fill(runner) if each else None for each in (self.unseen, self.calibrated))
-        return Evaluation(self.detector, self.scorer, claimants, unseen, calibrated)
+        return Evaluation(self.recipe.name, self.scorer, claimants, unseen, calibrated)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +51,7 @@ class Plan:
 
         def outline(scorer: Scorer, recipe: Recipe) -> _Outline:
             method = methods.setdefault(id(recipe), Method(recipe))
-            return _Outline(
-                recipe.name, scorer, [Cell(method, each) for each in scorer.batches(recipe)], warn
-            )
+            return _Outline(recipe, scorer, [Cell(method, each) for each in scorer.batches(recipe)], warn)
 
         outlines = []
         for scorer, recipe in pairs:
@@ -75,6 +73,13 @@ class Plan:
     def __len__(self) -> int:
         """The number of evaluations."""
         return len(self._outlines)
+
+    @property
+    def without_unseen(self) -> list[str]:
+        """The slow detectors that learn from other subjects, and meet no unseen impostors here."""
+        learners = [each for each in self._outlines if each.recipe.uses_background]
+        tested = {each.recipe.name for each in learners if each.unseen or each.scorer.settings.unseen}
+        return sorted({each.recipe.name for each in learners} - tested)
 
     def _runner(self, grid: Grid) -> Runner:
         cells = [cell for outline in self._outlines for cell in outline.cells()]

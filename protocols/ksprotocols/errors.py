@@ -1,5 +1,10 @@
 """Errors whose message is meant for the user: it names the place, the cause and the next step."""
 
+from collections.abc import Callable
+
+Warn = Callable[[str], None]
+"""Takes a message for the user about a fault that does not stop the job."""
+
 
 class KsError(Exception):
     """Base of every error that ksreplay expects. Anything else is a bug of ours."""

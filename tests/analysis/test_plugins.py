@@ -117,3 +117,16 @@ def test_a_detector_that_only_compares_test_rows_with_each_other_is_refused(typi
     pytest.importorskip("pyod")
     with pytest.raises(DetectorError, match="cannot score one attempt alone"):
         evaluate(typists(), "pyod.models.cof:COF(n_neighbors=3)")
+
+
+def test_any_plug_in_that_scales_by_the_test_rows_sees_one_at_a_time(typists):
+    class Relative:
+        def fit(self, rows):
+            self.centre = rows.mean(axis=0)
+
+        def decision_function(self, rows):
+            distances = np.abs(rows - self.centre).sum(axis=1)
+            return distances / (1 + distances.mean())
+
+    few, many = (evaluate(typists(), Relative, Settings(impostor_rows=rows)) for rows in (1, 6))
+    assert np.array_equal(few.claimants[0].genuine.scores, many.claimants[0].genuine.scores)

@@ -51,6 +51,11 @@ class ScoreCache:
     def entries(self) -> list[Path]:
         return list(self.folder.glob(f"*{_SUFFIX}"))
 
+    def usage(self) -> tuple[int, int]:
+        """The number of cells, and their bytes."""
+        sizes = [path.stat().st_size for path in self.entries()]
+        return len(sizes), sum(sizes)
+
     def clear(self) -> None:
         """Deletes the entries and their abandoned drafts, and nothing else in the folder."""
         for path in (*self.entries(), *self.folder.glob(f".*{_SUFFIX}.*")):

@@ -59,7 +59,7 @@ class Method:
         if not (is_ours(self._estimator) or self.recipe.slow):
             return "it is neither built in nor marked as slow"
         if self._edited:
-            return f"{self._edited} was edited while Python ran. Start Python again"
+            return f"{self._edited} changed while Python ran. Start Python again"
         in_a_file = self._code.get(Part("module", kind.__module__), sources.ABSENT) != sources.ABSENT
         if not in_a_file or getattr(sys.modules.get(kind.__module__), kind.__qualname__, None) is not kind:
             return "its class is not at the top level of a module. Move it to one, and import it"
@@ -82,10 +82,12 @@ class Method:
 
     def pack(self) -> Parcel:
         """Classes from a script or a notebook travel whole. A worker imports the others."""
-        own = [name for kind, name in self._code if kind == "module" and not name.startswith(sources.OURS)]
+        own = [
+            name for kind, name in self._code if kind == "module" and name.split(".")[0] not in sources.OURS
+        ]
         try:
             if self._edited:
-                raise ImportError(f"{self._edited} was edited while Python ran")
+                raise ImportError(f"{self._edited} changed while Python ran")
             folders = tuple(dict.fromkeys(filter(None, map(sources.import_folder, own))))
             return Parcel(cloudpickle.dumps(self.recipe), tuple(self._code.items()), folders)
         except Exception as error:  # Other people's objects may raise anything.

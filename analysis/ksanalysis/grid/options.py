@@ -22,5 +22,7 @@ class Grid:
     def __post_init__(self) -> None:
         if self.jobs is not None and self.jobs < 1:
             raise EvaluationError(f"jobs is {self.jobs}. Make it 1 or more, or leave it out for all cores.")
+        if self.cluster is not None and not self.cluster.strip():
+            raise EvaluationError("the cluster's address is empty. Give one such as tcp://127.0.0.1:8786.")
         if self.jobs is not None and self.cluster is not None:
             raise EvaluationError("a cluster's own workers set how much runs at once. Leave out jobs.")

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from joblib.externals.loky import ProcessPoolExecutor
 
-from ksanalysis.channels import Warn
 from ksanalysis.errors import EvaluationError
 from ksanalysis.grid import worker
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 
 POLL_S = 0.1
 _CONNECT_S = 10

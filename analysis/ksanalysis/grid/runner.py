@@ -12,18 +12,18 @@ from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
 from ksanalysis.arrays import Scores
-from ksanalysis.channels import Warn
 from ksanalysis.errors import DetectorError
 from ksanalysis.grid import pools, worker
 from ksanalysis.grid.cache import ScoreCache
 from ksanalysis.grid.cells import Cell, Method, Parcel
 from ksanalysis.grid.options import Grid
 from ksanalysis.grid.progress import Forecast
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 
 WORKER_START_S = 2.0
 """About what a new process spends on imports. Quick cells get that long before their processes double."""
 _REPORT_S = 0.5
+_STOP_S = 3  # A thread that is still calling a cluster is not waited for.
 
 
 class Runner:
@@ -45,6 +45,7 @@ class Runner:
         self._failure: BaseException | None = None
         self._warnings: deque[str] = deque()
         self._lanes: dict[int, int] = {}
+        self._libraries = ThreadpoolController()
         self._jobs = grid.jobs or cpu_count()
         # Only in a worker is XLA sure to have one thread, so slow cells go there even with one job.
         self._helps = grid.cluster is None and not any(cell.method.recipe.slow for cell in self.missing)
@@ -55,7 +56,6 @@ class Runner:
     @contextmanager
     def running(self) -> Iterator[None]:
         self._queue()
-        self._libraries = ThreadpoolController()
         threads = [threading.Thread(target=self._serve, args=each, daemon=True) for each in self._pools()]
         try:
             for thread in threads:
@@ -65,7 +65,7 @@ class Runner:
         finally:
             self._stopped.set()
             for thread in filter(threading.Thread.is_alive, threads):
-                thread.join()
+                thread.join(_STOP_S)
 
     def _queue(self) -> None:
         for method in dict.fromkeys(cell.method for cell in self.missing):
@@ -110,11 +110,17 @@ class Runner:
                         running[pool.executor.submit(worker.compute, parcel, cell.batch.compact())] = cell
                     done = wait(running, pools.POLL_S, FIRST_COMPLETED).done
                     for future in sorted(done, key=lambda each: each.exception() is not None):
-                        self._finish(running.pop(future), *future.result())
+                        self._collect(running.pop(future), future)
         except BaseException as error:
             with self._changed:
                 self._failure = self._failure or error
                 self._changed.notify()
+
+    def _collect(self, cell: Cell, future: Future[tuple[Scores, float]]) -> None:
+        if self._helps and isinstance(future.exception(), worker.UnfitWorkerError):
+            self._only_here.append(cell)
+        else:
+            self._finish(cell, *future.result())
 
     def _finish(self, cell: Cell, scores: Scores, spent_s: float) -> None:
         if self._cache and cell.key:

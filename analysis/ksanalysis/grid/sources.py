@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 OURS = ("ksanalysis", "ksprotocols")
-ABSENT, EDITED = "absent", "edited since it was loaded"
+ABSENT, EDITED = "absent", "changed since it was loaded"
 _LOADED_NS = time.time_ns()
 _NO_EFFECT = {"ksanalysis.errors", "ksprotocols.errors"}
 _DISTRIBUTIONS = {"sklearn": ["scikit-learn"], "jax": ["jax", "jaxlib"]}
@@ -92,31 +92,43 @@ def _parse(content: bytes) -> _Source:
     return _Source(hashlib.sha256(ast.dump(tree).encode()).hexdigest(), imports, constants)
 
 
+def _replaced(module: str) -> bool:
+    """Whether the file of a loaded module may no longer be what was loaded."""
+    spec = _spec(module) if module in sys.modules else None
+    with suppress(OSError):
+        return bool(spec and spec.origin and Path(spec.origin).stat().st_ctime_ns > _LOADED_NS)
+    return False
+
+
 def _source(module: str) -> _Source:
     spec = _spec(module)
     if spec and not spec.has_location:
         return _Source("a folder", [], {})
     if spec and spec.origin:
         with suppress(OSError):
-            path = Path(spec.origin)
-            source = _parse(path.read_bytes())
-            if module in sys.modules and path.stat().st_ctime_ns > _LOADED_NS:
-                return source._replace(digest=EDITED, constants={})
-            return source
+            source = _parse(Path(spec.origin).read_bytes())
+            live = getattr(sys.modules.get(module), "__dict__", {})
+            patched = any(repr(live[name]) != each for name, each in source.constants.items() if name in live)
+            return source._replace(digest=EDITED, constants={}) if patched or _replaced(module) else source
     return _Source(ABSENT, [], {})
 
 
 @cache
-def _version(library: str) -> str:
-    if _spec(library) is None:
-        return ABSENT
+def _release(library: str) -> str:
     try:
         versions = [metadata.version(name) for name in _DISTRIBUTIONS.get(library, [library])]
     except metadata.PackageNotFoundError:
         versions = sorted({*map(metadata.version, metadata.packages_distributions().get(library, []))})
-    if library == "jax":
-        versions += [f"{name}={value}" for name in _JAX_NUMERICS if (value := os.getenv(f"JAX_{name}"))]
     return " ".join(versions)
+
+
+def _version(library: str) -> str:
+    if _spec(library) is None:
+        return ABSENT
+    if _replaced(library):
+        return EDITED
+    switches = [(name, os.getenv(f"JAX_{name}")) for name in _JAX_NUMERICS if library == "jax"]
+    return _release(library) + "".join(f" {name}={value}" for name, value in switches if value)
 
 
 def state_of(part: Part) -> str:

@@ -14,13 +14,17 @@ from threadpoolctl import threadpool_limits
 from ksanalysis.arrays import Scores
 from ksanalysis.batch import Batch
 from ksanalysis.detectors.recipe import Recipe
-from ksanalysis.errors import DetectorError, EvaluationError
+from ksanalysis.errors import EvaluationError
 from ksanalysis.grid import sources
 from ksanalysis.grid.cells import Parcel
 
 # XLA sizes its pool by PJRT_NPROC when it starts. With more threads, sums could run in another order.
 ONE_THREAD = dict.fromkeys(("PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _PARENT_CHECK_S = 1
+
+
+class UnfitWorkerError(EvaluationError):
+    """A worker cannot run the very code that the caller has."""
 
 
 def serve(parent: int) -> None:
@@ -47,7 +51,7 @@ def _open(parcel: Parcel) -> Recipe:
             there, here = (
                 state if part.kind != "module" or " " in state else state[:8] for state in (found, wanted)
             )
-            raise EvaluationError(
+            raise UnfitWorkerError(
                 f"a worker on {os.uname().nodename} has other code than this run: {part.name} is {there} "
                 f"there and {here} here. Give both the same versions, and start them again."
             )
@@ -56,7 +60,7 @@ def _open(parcel: Parcel) -> Recipe:
     try:
         recipe: Recipe = pickle.loads(parcel.recipe)
     except Exception as error:  # Importing other people's code may raise anything.
-        raise DetectorError(
+        raise UnfitWorkerError(
             f"a worker on {os.uname().nodename} cannot load the detector: {type(error).__name__}: {error}. "
             "Put its class, and what that uses, in a module that the worker can import."
         ) from error

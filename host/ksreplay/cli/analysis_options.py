@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ksreplay.cli.console import warn
+from ksreplay.cli.console import note, warn
 from ksreplay.cli.grid_options import command_grid, grid_options
 from ksreplay.cli.table_options import table_options
 
@@ -99,4 +99,10 @@ def run_evaluations(
 
     # What other people's detectors print is no result.
     with redirect_stdout(sys.stderr), command_grid(**grid_choices) as grid:
-        return list(plan_datasets(datasets, detectors, settings, test=test, unit=unit, warn=warn).run(grid))
+        plan = plan_datasets(datasets, detectors, settings, test=test, unit=unit, warn=warn)
+        for name in plan.without_unseen:
+            note(
+                f"{name} learns from other subjects, who also pose as impostors. It is slow, so it is tested "
+                "against unseen impostors only with --protocol unseen."
+            )
+        return list(plan.run(grid))

@@ -4,18 +4,17 @@ import dataclasses
 import hashlib
 import os
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 from ksprotocols.columns import BREAK, typed_text, unnamed_text
 from ksprotocols.constants import PAPER_TEXT
 from ksprotocols.errors import TableError
+from ksprotocols.errors import Warn as Warn
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader import read_table
 from ksreplay import runfolder
 from ksreplay.datasets import cmu, sample
 
-Warn = Callable[[str], None]
 NAMED = ("cmu", "sample")
 Source = str | os.PathLike[str] | TimingTable
 
@@ -42,7 +41,9 @@ def load(
         sha256 = _digest(table)
     else:
         path = cmu.fetch() if name == "cmu" else _table_file(Path(name), warn)
-        ours = name == "cmu" or Path(name).is_dir()
+        ours = name == "cmu" or (
+            path.name == runfolder.TIMINGS and path.with_name(runfolder.MANIFEST).is_file()
+        )
         table = read_table(path, unit="s" if ours else unit, warn=warn)
         sha256 = _file_digest(path) if path.is_file() else _digest(table)  # A pipe can be read only once.
     name = os.fspath(name)

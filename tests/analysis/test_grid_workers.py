@@ -1,0 +1,155 @@
+"""Cells in real worker processes, and on a real Dask cluster."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import held_detectors
+import ksreplay
+from ksanalysis import EvaluationError, Grid, ScoreCache, evaluate, plan_evaluations
+from ksanalysis.grid import runner, sources
+from ksprotocols.table_writer import write_table
+
+SLOW = "held_detectors:Slow"
+HERE = Grid(jobs=1, cache=False)
+
+
+@pytest.fixture
+def fits(tmp_path, monkeypatch):
+    """Lists the subject and process of each fit so far."""
+    monkeypatch.setenv("HELD_FOLDER", str(tmp_path))
+    monkeypatch.setenv("KSREPLAY_SCORES", str(tmp_path / "scores"))
+    (log := tmp_path / "fits").touch()
+    return lambda: [(line.split()[0], int(line.split()[1])) for line in log.read_text().splitlines()]
+
+
+def wait_until(condition):
+    while not condition():
+        time.sleep(0.02)
+
+
+def test_ctrl_c_leaves_no_worker_and_the_next_run_resumes(program, typists, fits, tmp_path):
+    write_table(typists(), table := tmp_path / "t.csv")
+    for subject in ("p003", "p004"):
+        (tmp_path / f"hold-{subject}").touch()
+    command = subprocess.Popen(
+        [program, "evaluate", table, "--detector", SLOW, "--jobs", "2"],
+        cwd=Path(held_detectors.__file__).parent,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    wait_until(lambda: len(fits()) == 5 or command.poll() is not None)
+    os.killpg(command.pid, signal.SIGINT)
+    output, errors = command.communicate()
+    assert (command.returncode, output) == (1, "") and "Traceback" not in errors
+    assert "same command resumes" in errors and "--protocol unseen" in errors
+    workers = {pid for _, pid in fits()}
+    assert len(workers) == 2 and not any(Path(f"/proc/{pid}").exists() for pid in workers)
+
+    for hold in tmp_path.glob("hold-*"):
+        hold.unlink()
+    assert plan_evaluations([table], [SLOW]).missing() == {SLOW: 3}
+    reports = []
+    [resumed] = asyncio.run(
+        ksreplay.evaluate(table, detectors=[SLOW], grid=Grid(jobs=1, progress=reports.append))
+    )
+    assert [subject for subject, _ in fits()[5:]] == ["p003", "p004", "p005"]
+    assert (reports[0], reports[-1]) == ((3, 6, None), (6, 6, 0))
+    assert resumed.unseen is None
+    assert resumed.scores().equals(evaluate(table, held_detectors.Quick, grid=HERE).scores())
+
+
+def test_cancelling_stops_the_workers(typists, fits, tmp_path):
+    async def cancel():
+        task = asyncio.create_task(ksreplay.evaluate(typists(), detectors=[SLOW], grid=Grid(jobs=1)))
+        await asyncio.to_thread(wait_until, lambda: fits() or task.done())
+        task.cancel()
+
+    (tmp_path / "hold-p000").touch()
+    asyncio.run(cancel())
+    [(_, worker)] = fits()
+    assert not Path(f"/proc/{worker}").exists()
+
+
+def test_quick_cells_get_a_worker_only_once_they_take_long(typists, fits, monkeypatch):
+    caller, table = os.getpid(), typists()
+
+    class Local(held_detectors.Quick):
+        __module__ = "__main__"  # As in a script or a notebook.
+
+        def fit(self, rows, background):
+            super().fit(rows, background)
+            while all(pid == caller for _, pid in fits()):
+                time.sleep(0.02)
+
+    monkeypatch.setattr(runner, "WORKER_START_S", 1000)
+    alone = evaluate(table, held_detectors.Quick, grid=Grid(jobs=2))
+    assert {pid for _, pid in fits()} == {caller}
+    monkeypatch.setattr(runner, "WORKER_START_S", 0)
+    shared = evaluate(table, Local, grid=Grid(jobs=2))
+    assert len({pid for _, pid in fits()}) == 2
+    assert shared.scores().equals(alone.scores()) and shared.unseen.scores().equals(alone.unseen.scores())
+
+
+@pytest.fixture
+def cluster(fits, tmp_path):
+    """The address of a scheduler with two worker processes."""
+    distributed = pytest.importorskip("distributed", reason="Dask comes with the cluster extra")
+    scheduler = distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_kwargs={"dashboard": False}
+    )
+    options = "--host 127.0.0.1 --dashboard-address 127.0.0.1:0 --no-dashboard --no-nanny --nthreads 1"
+    line = [
+        sys.executable,
+        "-m",
+        "distributed.cli.dask_worker",
+        scheduler.scheduler_address,
+        *options.split(),
+    ]
+    with scheduler, ExitStack() as stack:
+        for _ in range(2):
+            stack.callback(stack.enter_context(subprocess.Popen(line, cwd=tmp_path)).kill)
+        scheduler.wait_for_workers(2)
+        yield scheduler.scheduler_address
+
+
+def test_dask_gives_the_local_numbers_though_a_worker_is_killed(
+    cluster, typists, fits, tmp_path, monkeypatch
+):
+    def kill_half_way(progress):
+        if hold.exists() and (held := [pid for subject, pid in fits() if subject == "p003"]):
+            os.kill(held[0], signal.SIGKILL)
+            hold.unlink()
+
+    (hold := tmp_path / "hold-p003").touch()
+    table, quick = typists(), ["kde", "nn-autoassoc", "ensemble(steps=20)"]
+    remote = list(
+        plan_evaluations([table], [SLOW, *quick]).run(Grid(cluster=cluster, progress=kill_half_way))
+    )
+    assert len({pid for subject, pid in fits() if subject == "p003"} - {os.getpid()}) == 2
+    local = plan_evaluations([table], [held_detectors.Quick, *quick]).run(HERE)
+    for there, here in zip(remote, local, strict=True):
+        assert there.scores().equals(here.scores())
+
+    stored = ScoreCache.default().usage()
+    monkeypatch.setattr(sources, "_release", lambda library: "0.1")
+    with pytest.raises(EvaluationError, match=f"other code.*numpy is {np.__version__} there and 0.1 here"):
+        evaluate(table, "kde", grid=Grid(cluster=cluster))
+    assert ScoreCache.default().usage() == stored
+
+
+def test_without_dask_the_error_gives_the_install_command(typists, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(EvaluationError, match=r"pip install .*\[cluster\]"):
+        evaluate(typists(), "kde", grid=Grid(cluster="tcp://127.0.0.1:1", cache=False))
