@@ -1,15 +1,18 @@
 """ROC, DET and noise plots. They use no window and none of pyplot's global state."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from itertools import cycle, product
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.transforms import ScaledTranslation
 from scipy.special import ndtr, ndtri
 
 from ksanalysis.errors import EvaluationError
@@ -19,26 +22,43 @@ from ksanalysis.settings import Settings
 from ksprotocols.files import replacing
 
 _DET_TICKS = (0.001, 0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.95)
+_LEGEND_DROP_IN = 0.5
 _FAR, _FRR = "False accept rate (impostors let in)", "False reject rate (genuine typings refused)"
 
 
-def _axes(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(6.4, 5.2), dpi=150)
+def blank_figure(
+    title: str, x_label: str, y_label: str, inches: tuple[float, float] = (6.4, 5.2)
+) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=inches, dpi=150)
     axes = figure.subplots()
-    axes.set(title=title, xlabel=x_label, ylabel=y_label)
+    axes.set_title(title, parse_math=False)
+    axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(alpha=0.3)
     return figure, axes
 
 
-def _draw(axes: Axes, lines: dict[str, tuple[Any, Any]], **style: Any) -> None:
+def add_legend(axes: Axes, entries: Mapping[str, Artist], columns: int = 1, **style: Any) -> None:
+    """Below the axes. Labels are shown as they are, also with dollar signs or a leading underscore."""
+    below = axes.transAxes + ScaledTranslation(0, -_LEGEND_DROP_IN, axes.figure.dpi_scale_trans)
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    legend = axes.legend(
+        entries.values(), ["-"] * len(entries), ncols=columns, frameon=False, **place | style
+    )
+    for text, label in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=label, parse_math=False)
+
+
+def draw_lines(axes: Axes, lines: Mapping[str, Sequence[Any]], **style: Any) -> dict[str, Artist]:
+    """Each in a look of its own. Gives the entries for a legend."""
     looks = cycle(product(("-", "--", ":", "-."), colormaps["tab10"](range(10))))
-    handles = [
-        axes.plot(*points, linestyle=dashes, color=colour, **style)[0]
-        for points, (dashes, colour) in zip(lines.values(), looks, strict=False)
-    ]
-    legend = axes.legend(handles, lines, loc="upper center", bbox_to_anchor=(0.5, -0.13), frameon=False)
-    for text in legend.get_texts():
-        text.set_parse_math(False)  # Dataset names may hold dollar signs.
+    return {
+        label: axes.plot(*points, linestyle=dashes, color=colour, **style)[0]
+        for (label, points), (dashes, colour) in zip(lines.items(), looks, strict=False)
+    }
+
+
+def _draw(axes: Axes, lines: Mapping[str, Sequence[Any]], **style: Any) -> None:
+    add_legend(axes, draw_lines(axes, lines, **style))
 
 
 def _legend(evaluation: Evaluation, *, with_noise: bool = True) -> str:
@@ -58,7 +78,7 @@ def _pooled_rates(evaluations: Sequence[Evaluation]) -> dict[str, tuple[Any, Any
 
 
 def roc_figure(evaluations: Sequence[Evaluation]) -> Figure:
-    figure, axes = _axes("ROC, one threshold for all subjects", _FAR, "True accept rate")
+    figure, axes = blank_figure("ROC, one threshold for all subjects", _FAR, "True accept rate")
     axes.plot([0, 1], [1, 0], color="0.7", linewidth=0.8)
     _draw(axes, {label: (far, 1 - frr) for label, (far, frr) in _pooled_rates(evaluations).items()})
     axes.set(xlim=(-0.01, 1), ylim=(0, 1.01))
@@ -66,7 +86,7 @@ def roc_figure(evaluations: Sequence[Evaluation]) -> Figure:
 
 
 def det_figure(evaluations: Sequence[Evaluation]) -> Figure:
-    figure, axes = _axes("DET, one threshold for all subjects", _FAR, _FRR)
+    figure, axes = blank_figure("DET, one threshold for all subjects", _FAR, _FRR)
     limits = _DET_TICKS[0], _DET_TICKS[-1]
     deviate = (lambda rate: ndtri(np.clip(rate, 1e-9, 1 - 1e-9)), ndtr)
     axes.set_xscale("function", functions=deviate)
@@ -81,7 +101,9 @@ def det_figure(evaluations: Sequence[Evaluation]) -> Figure:
 
 def noise_figure(evaluations: Sequence[Evaluation]) -> Figure:
     """Mean EER against the signal-to-noise ratio, from evaluations whose settings have noise."""
-    figure, axes = _axes("Half-normal delay noise", "Signal-to-noise ratio (dB)", "Mean EER over subjects")
+    figure, axes = blank_figure(
+        "Half-normal delay noise", "Signal-to-noise ratio (dB)", "Mean EER over subjects"
+    )
     series: dict[str, list[tuple[float, float]]] = {}
     for each in (part for whole in evaluations for part in (whole, whole.unseen) if part):
         if noise := each.settings.noise:
@@ -96,6 +118,15 @@ def noise_figure(evaluations: Sequence[Evaluation]) -> Figure:
     )
     axes.set_ylim(bottom=0)
     return figure
+
+
+def write_figure(figure: Figure, file: BinaryIO, kind: str) -> None:
+    """As "svg" or "pdf", for a document: text stays text, and the same figure gives the same bytes."""
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}[kind]
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "ksanalysis", "pdf.fonttype": 42}
+    with rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A browser has fonts for other scripts.
+        figure.savefig(file, format=kind, bbox_inches="tight", metadata=undated)
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from ksreplay.machine import doctor, prepare
     from ksreplay.mqtt.messages import Row, Status
     from ksreplay.mqtt.watching import watch
+    from ksreplay.reports.folder import Report
+    from ksreplay.reports.reproduction import reproduce
+    from ksreplay.reports.runs_report import report
     from ksreplay.result import Run
     from ksreplay.run import send
     from ksreplay.serial.control import board_console, board_info, board_set
@@ -37,6 +40,9 @@ _HOMES = {
     "sweep": "sweeps",
     "doctor": "machine",
     "prepare": "machine",
+    "Report": "reports.folder",
+    "report": "reports.runs_report",
+    "reproduce": "reports.reproduction",
     "Run": "result",
     "send": "run",
     "record": "typist.recording",
@@ -50,6 +56,7 @@ _HOMES = {
 
 __all__ = [
     "KsError",
+    "Report",
     "Row",
     "Run",
     "Status",
@@ -67,6 +74,8 @@ __all__ = [
     "guard",
     "prepare",
     "record",
+    "report",
+    "reproduce",
     "send",
     "sweep",
     "verify",

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from ksprotocols.errors import KsError
 from ksprotocols.files import replacing
 from ksprotocols.table_writer import guard_text
 from ksreplay import transports
-from ksreplay.datasets import NAMED, Warn
+from ksreplay.datasets import NAMED, Source, Warn
 from ksreplay.leg import Progress
 from ksreplay.links import LINKS, profile
 from ksreplay.links.draws import check_fits
@@ -105,6 +105,24 @@ def _summarise(runs: list[Run], path: Path) -> None:
         file.write(text.getvalue().encode())
 
 
+def run_folders(file: Path) -> list[Path]:
+    """Where `sweep` puts each run of this file, unless it is given another `out`."""
+    return [Path(cell.out) for cell in _read(file, None).cells if cell.out]
+
+
+async def send_each(
+    dataset: Source, cells: Sequence[Options], progress: Progress | None, warn: Warn, **overrides: Any
+) -> AsyncIterator[Run]:
+    """One run after another. `progress` counts rows over all of them."""
+    for number, cell in enumerate(cells):
+
+        def overall(done: int, total: int, before: int = number) -> None:
+            if progress:
+                progress(before * total + done, len(cells) * total)
+
+        yield await send(dataset, progress=overall, warn=warn, **vars(cell) | overrides)
+
+
 async def sweep(
     file: File,
     *,
@@ -117,16 +135,11 @@ async def sweep(
     """`progress` counts rows over all runs. `overrides` are options of `send` for every run."""
     dataset, folder, cells = _read(Path(file), out)
     runs: list[Run] = []
-
-    def overall(done: int, total: int) -> None:
-        if progress:
-            progress(len(runs) * total + done, len(cells) * total)
-
     try:
-        for cell in cells:
-            runs.append(await send(dataset, progress=overall, warn=warn, **vars(cell) | overrides))
+        async for run in send_each(dataset, cells, progress, warn, **overrides):
+            runs.append(run)
             if on_run:
-                on_run(runs[-1])
+                on_run(run)
     finally:
         if runs:
             _summarise(runs, folder / SUMMARY)

@@ -1,0 +1,62 @@
+"""`ksreplay reproduce`."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import ksreplay
+from ksreplay.cli.board_options import tap_options
+from ksreplay.cli.console import note, warn
+from ksreplay.cli.grid_options import command_grid, grid_options
+from ksreplay.cli.table_options import table_options
+
+if TYPE_CHECKING:
+    from ksanalysis import Progress
+
+
+@click.command("reproduce")
+@click.argument("dataset", default="cmu")
+@click.option(
+    "--out", metavar="DIR", required=True, help="A new folder, or that of a reproduction to resume."
+)
+@click.option(
+    "--neural", is_flag=True, help="Also train the slow networks. It first says how long they take."
+)
+@click.option("--network", metavar="NAME", multiple=True, help="Train only this one of them. Repeatable.")
+@click.option("--board", default="virtual", metavar="BOARD", help="virtual, realtime or HOST[:PORT].")
+@click.option("--key", metavar="FILE", help="A remote board's pre-shared AES key.")
+@click.option("--flows", type=click.IntRange(1), help="Rows at once on a board.  [default: as for send]")
+@click.option("--interface", metavar="NAME", help="Where dumpcap sees a remote board.  [default: lo or any]")
+@tap_options
+@click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds links, noise and detectors."
+)
+@click.option("--text", help="The phrase, without its closing Return.")
+@table_options
+@click.option(
+    "--resume", is_flag=True, expose_value=False, help="A reproduction always goes on where it stopped."
+)
+@grid_options
+def command(dataset: str, jobs: int | None, no_cache: bool, cluster: str | None, **options: Any) -> None:
+    """Redo the papers' tables and figures, and write them as a report.
+
+    It replays DATASET over seven paths, converts the captures and evaluates the tables. DATASET is a table
+    file, a run folder, `cmu` (the default) or `sample` (synthetic).
+    """
+    from ksreplay.cli import running
+
+    with command_grid(jobs, no_cache, cluster) as grid, ExitStack() as first_bar:
+        rows = first_bar.enter_context(running.progress_bar("Rows"))
+
+        def cells(progress: "Progress") -> None:
+            first_bar.close()
+            if grid.progress:
+                grid.progress(progress)
+
+        in_turn = replace(grid, progress=cells)
+        report = running.run(
+            ksreplay.reproduce(dataset, grid=in_turn, progress=rows, announce=note, warn=warn, **options)
+        )
+    click.echo(report.summary())

@@ -1,0 +1,72 @@
+"""The figure that a cell asks of an evaluation."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ksanalysis import Evaluation, subject_subsets
+from ksanalysis.uncertainty import mean_interval
+from ksreplay.reports.page import Record, rate, span
+
+_DRAWS = 50
+_SUBSET_SHARE = 40 / 51  # Wang et al. draw 40 of CMU's 51 subjects.
+
+
+class Value(NamedTuple):
+    number: float
+    interval: tuple[float, float] | None = None
+    """For results.csv: the 95 % interval."""
+    shows_interval: bool = False
+
+    def __str__(self) -> str:
+        if isinstance(self.number, int):
+            return str(self.number)
+        shown = f" ({span(*self.interval)})" if self.interval and self.shows_interval else ""
+        return rate(self.number) + shown
+
+
+def _subset_size(subjects: int) -> int:
+    return max(2, round(subjects * _SUBSET_SHARE))
+
+
+def measure(evaluation: Evaluation, request: dict[str, Any]) -> Value:
+    metric, threshold = request["metric"], request.get("threshold")
+    if "subject" in request:
+        return Value(
+            evaluation.per_subject(threshold).set_index("subject")[metric][request["subject"]].item()
+        )
+    if metric == "eer":
+        return Value(
+            evaluation.eer, mean_interval([*evaluation.subject_eers.values()], evaluation.settings.seed)
+        )
+    if metric == "eer_subsets":
+        subsets = subject_subsets(evaluation, _subset_size(len(evaluation.claimants)), _DRAWS)
+        return Value(subsets.eer, subsets.interval, shows_interval=True)
+    summary = evaluation.summary(threshold)
+    return Value((summary | summary.get("at_threshold", {}))[metric])
+
+
+def record(evaluation: Evaluation, value: Value) -> Record:
+    identity = evaluation.identity()
+    low, high = value.interval or (None, None)
+    return {name: identity[name] for name in ("detector", "features", "protocol", "fusion", "noise")} | {
+        "value": value.number,
+        "low": low,
+        "high": high,
+        "status": "computed",
+        "split": evaluation.scorer.split.description,
+        "seed": evaluation.settings.seed,
+    }
+
+
+def caveats(outcomes: Iterable[Evaluation | str | None], metric: str) -> Iterator[str]:
+    """What a table of these needs said beneath it."""
+    evaluations = [outcome for outcome in outcomes if isinstance(outcome, Evaluation)]
+    if evaluations and metric == "eer_subsets":
+        subjects = len(evaluations[0].claimants)
+        yield (
+            f"Ours are means over {_DRAWS} draws of {_subset_size(subjects)} of the {subjects} subjects. The "
+            "95 % intervals are over draws of the same people, and much narrower than the EER’s uncertainty."
+        )
+    shares = {each.scorer.test.name: each.failure_to_acquire_rate for each in evaluations}
+    if lossy := [f"{100 * share:.2g} % for {name}" for name, share in shares.items() if share]:
+        yield f"Test rows that lost a key count as rejected: {', '.join(lossy)}."

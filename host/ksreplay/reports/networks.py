@@ -1,0 +1,71 @@
+"""The slow networks of a reproduction: which to train, and how long that should take."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from joblib import cpu_count
+
+from ksanalysis import NEURAL_DETECTORS, Grid, NamedTable, make_detector
+from ksreplay.datasets import Dataset
+from ksreplay.errors import OptionError
+from ksreplay.reports.page import counted
+from ksreplay.reports.published import SOURCE
+from ksreplay.reports.trials import Bench, Trial
+from ksreplay.result import Run
+
+CELL_COSTS_S = {
+    "siamese-gru": 30,
+    "siamese-lstm": 40,
+    "siamese-bigru": 70,
+    "siamese-bilstm": 95,
+    "cnn-detect": 15,
+    "mlp-backprop": 1,
+    "mlp-darwin": 1,
+    "mlp-lamarck": 2,
+}
+"""Roughly, on one core of an AMD EPYC, for a dataset of CMU's shape."""
+
+
+def choose(names: Iterable[str]) -> list[str]:
+    chosen = [*dict.fromkeys([names] if isinstance(names, str) else names)]
+    for name in chosen:
+        if name not in NEURAL_DETECTORS:
+            raise OptionError(f"there is no network {name!r}. Choose from {', '.join(NEURAL_DETECTORS)}.")
+        make_detector(name)  # Without JAX, this says how to install it.
+    return chosen
+
+
+def _missing(
+    trials: Sequence[Trial], source: Dataset, finished: Mapping[str, Run], grid: Grid
+) -> Counter[str]:
+    """A run that is yet to be made has as many cells as the source, and none of them is cached."""
+    known = {SOURCE: source.table} | {name: run.table for name, run in finished.items()}
+    missing: Counter[str] = Counter()
+    for data in dict.fromkeys(trial.data for trial in trials):
+        bench = Bench(lambda _: None, {data: NamedTable(data, known.get(data, source.table))})
+        _, plan = bench.plan(trial for trial in trials if trial.data == data)
+        missing += plan.missing(grid if data in known else dataclasses.replace(grid, cache=False))
+    return missing
+
+
+def _duration(seconds: float) -> str:
+    return (
+        f"{seconds / 3600:.1f} hours" if seconds >= 5400 else counted(max(round(seconds / 60), 1), "minute")
+    )
+
+
+def forecast(trials: Sequence[Trial], source: Dataset, finished: Mapping[str, Run], grid: Grid) -> str:
+    if not (missing := _missing(trials, source, finished, grid)):
+        return "No network has to be trained: each is in the cache, or does not fit this dataset."
+    work_s = {name: count * CELL_COSTS_S[name] for name, count in missing.items()}
+    total_s, cores = sum(work_s.values()), grid.jobs or cpu_count()
+    expected = (
+        f"{_duration(total_s)} of one core, shared among the cluster’s workers"
+        if grid.cluster
+        else f"{_duration(total_s / cores)} on {counted(cores, 'core')}"
+    )
+    lines = [f"The networks should take about {expected}. Not yet cached, with the time on one core:"]
+    lines += [f"  {name:15} {missing[name]:5,} cells  {_duration(each_s)}" for name, each_s in work_s.items()]
+    advice = "--network NAME trains fewer." + " Ctrl-C keeps the finished cells." * bool(grid.cache)
+    return "\n".join([*lines, f"That is for an AMD EPYC and typists of CMU’s size. {advice}"])

@@ -1,0 +1,25 @@
+"""Warnings, which go to the user as they come and onto the page."""
+
+from ksreplay.datasets import Warn
+from ksreplay.reports.page import Points, Section
+
+_SAID_BY_THE_PAGE = ("has an EER above 0.5", "Nagle barely moves")
+
+
+class Remarks:
+    def __init__(self, warn: Warn) -> None:
+        self._warn = warn
+        self._messages: dict[str, None] = {}
+
+    def __call__(self, message: str) -> None:
+        if message not in self._messages and not any(words in message for words in _SAID_BY_THE_PAGE):
+            self._messages[message] = None
+            self._warn(message)
+
+    def alerts(self) -> list[str]:
+        return ["There were warnings, which the first section lists."] if self._messages else []
+
+    def sections(self) -> list[Section]:
+        return (
+            [Section("Warnings", [Points([("", each) for each in self._messages])])] if self._messages else []
+        )

@@ -1,0 +1,87 @@
+"""The evaluations that a report needs. One that the data does not allow has a reason in place of a result."""
+
+import asyncio
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ksanalysis import (
+    DetectorError,
+    Evaluation,
+    EvaluationError,
+    Fusion,
+    Grid,
+    NamedTable,
+    Noise,
+    Plan,
+    Settings,
+    plan_evaluations,
+)
+from ksreplay.datasets import Warn
+from ksreplay.stages import run_plan
+
+_PLAIN_SETTINGS = {each.name for each in dataclasses.fields(Settings)} - {"fusion", "noise"}
+
+
+class Trial(NamedTuple):
+    data: str
+    settings: Settings
+    detector: str
+
+    @classmethod
+    def of(cls, request: Mapping[str, Any], seed: int) -> "Trial":
+        settings = {name: request[name] for name in _PLAIN_SETTINGS & request.keys()}
+        if "fusion" in request:
+            mixed = request.get("mix_impostors", False)
+            settings["fusion"] = Fusion(request["fusion"], request["samples"], mixed)
+        if "snr_db" in request:
+            settings["noise"] = Noise(request["snr_db"], request["noise_scale"])
+        return cls(request["data"], Settings(seed=seed, **settings), request["detector"])
+
+
+Outcomes = dict[Trial, Evaluation | str]
+
+
+@dataclasses.dataclass
+class Bench:
+    warn: Warn
+    tables: dict[str, NamedTable]
+    outcomes: Outcomes = dataclasses.field(default_factory=dict)
+
+    def _plan_alike(self, trials: Sequence[Trial]) -> tuple[list[Trial], Plan]:
+        """Of one table and one setting, so that they share a split."""
+        table, detectors = self.tables[trials[0].data], [trial.detector for trial in trials]
+        try:
+            return [*trials], plan_evaluations([table], detectors, [trials[0].settings], warn=self.warn)
+        except EvaluationError as error:
+            if len(trials) > 1:
+                return _joined(self._plan_alike([trial]) for trial in trials)
+            self.outcomes[trials[0]] = str(error)
+            return [], Plan()
+
+    def plan(self, trials: Iterable[Trial]) -> tuple[list[Trial], Plan]:
+        """The trials that can be made and have not been, in the order of the plan's evaluations."""
+        groups: dict[tuple[str, Settings], list[Trial]] = {}
+        for trial in itertools.filterfalse(self.outcomes.__contains__, dict.fromkeys(trials)):
+            groups.setdefault((trial.data, trial.settings), []).append(trial)
+        return _joined(map(self._plan_alike, groups.values()))
+
+    async def run(self, trials: Iterable[Trial], grid: Grid) -> None:
+        """Fills `outcomes`. After a detector has failed, halves are tried until it stands alone."""
+        planned, plan = await asyncio.to_thread(self.plan, trials)
+        try:
+            self.outcomes.update(zip(planned, await run_plan(plan, grid) if planned else [], strict=True))
+        except DetectorError as error:
+            if len(planned) == 1:
+                self.outcomes[planned[0]] = str(error)
+                self.warn(f"left out of the report: {error}")
+                return
+            planned.sort(key=lambda trial: trial.detector)
+            await self.run(planned[: len(planned) // 2], grid)
+            await self.run(planned[len(planned) // 2 :], grid)
+
+
+def _joined(parts: Iterable[tuple[list[Trial], Plan]]) -> tuple[list[Trial], Plan]:
+    pairs = [*parts]
+    return [trial for trials, _ in pairs for trial in trials], sum((plan for _, plan in pairs), Plan())

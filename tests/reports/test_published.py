@@ -1,0 +1,120 @@
+"""The papers' numbers: that they are copied right, and when and how they stand beside ours."""
+
+import asyncio
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ksanalysis import Grid, NamedTable, read_table
+from ksreplay.reports import latex, paper_page
+from ksreplay.reports.paper_tables import Findings, paper_table
+from ksreplay.reports.published import SOURCE, Published, is_cmu, paper
+from ksreplay.reports.replays import Origin
+from ksreplay.reports.trials import Bench
+
+
+@pytest.fixture(scope="module")
+def cmu(cmu_csv):
+    return read_table(cmu_csv)
+
+
+@pytest.fixture(scope="module")
+def findings(cmu):
+    bench = Bench(pytest.fail, {SOURCE: NamedTable("cmu", cmu)})
+    wanted = ("euclidean", "manhattan-scaled")
+    trials = [t for t in paper_page.trials(0) if t.data == SOURCE and t.detector in wanted]
+    asyncio.run(bench.run([trial for trial in trials if not trial.settings.noise], Grid(jobs=1)))
+    return Findings(Origin("cmu", False), True, 0, {}, bench.outcomes)
+
+
+def rows_of(findings, source, name):
+    table = paper_table(paper(source), paper(source).table(name), findings)
+    return table, {row[0].text: [cell.text + cell.mark for cell in row[1:]] for row in table.rows}
+
+
+def test_the_benchmark_is_known_by_its_content(cmu):
+    assert is_cmu(cmu.take(np.random.default_rng(0).permutation(len(cmu))))
+    altered = cmu.hold_s.copy()
+    altered[-1, -1] += 1e-6
+    assert not is_cmu(dataclasses.replace(cmu, hold_s=altered))
+    assert not is_cmu(dataclasses.replace(cmu, reps=51 - cmu.reps))
+    assert not is_cmu(dataclasses.replace(cmu, hold_s=None, ud_s=None))
+    assert not is_cmu(cmu.take(slice(-1)))
+
+
+def test_ours_stands_beside_the_papers_and_a_difference_is_marked(findings):
+    table, rows = rows_of(findings, "fide", "fide-1")
+    assert rows["Manhattan, scaled"][:2] == ["0.151", "0.151"]
+    assert rows["Euclidean"][:2] == ["0.187", "0.174a"]
+    assert rows["Siamese GRU"][:2] == ["0.119", "not run"]
+    assert table.notes == [("a", "We know of no cause.")]
+    assert r"Euclidean & \textit{0.187} & \textbf{0.174}" in latex.table_source(table)
+    _, rows = rows_of(findings, "wang", "wang-3")
+    assert rows["Manhattan, scaled"][0] == "0.093–0.096"
+    assert re.fullmatch(r"0\.09\d \(0\.09\d–0\.09\d\)", rows["Manhattan, scaled"][1])
+
+
+def test_a_quoted_system_stays_a_quotation(findings):
+    table, rows = rows_of(findings, "altwaijry", "altwaijry-5")
+    assert rows["Deep Secure (quoted from Maheshwary et al. 2017)"] == ["0.030", "–", "–", "–"]
+    assert rows["Manhattan, scaled (quoted from Killourhy and Maxion 2009)"] == [
+        "0.096",
+        "0.096",
+        "0.601",
+        "0.601",
+    ]
+    quoted = [record for record in table.records if record["status"] == "quotation"]
+    assert len(quoted) == 18
+    assert not any("value" in record for record in quoted)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "differs"),
+    [
+        ((0.156, 0.156), 0.1607, True),
+        ((0.156, 0.156), 0.1604, False),
+        ((0.156, 0.156), 0.151, True),
+        ((0.08, 0.09), 0.085, False),
+        ((0.08, 0.09), 0.094, False),
+        ((0.08, 0.09), 0.095, True),
+    ],
+)
+def test_the_rule_goes_by_the_printed_figures(theirs, ours, differs):
+    assert Published(*theirs).differs_from(ours) == differs
+
+
+def test_the_numbers_are_the_papers(shared):
+    def printed(file, pattern):
+        return re.findall(pattern, (shared / "papers" / file).read_text(), re.MULTILINE)
+
+    def stored(source, *names):
+        rows = [row for name in names for row in paper(source).table(name)["rows"] if "published" in row]
+        return np.concatenate([np.ravel(row["published"]) for row in rows])
+
+    def same(found, ours):
+        return np.array_equal(np.array(found, float).ravel(), ours, equal_nan=True)
+
+    fide = printed("fide-anarim-2025.txt", r"^\d+ .* (0\.\d{3}) (0\.\d{3})$")
+    assert same(fide, stored("fide", "fide-1", "fide-2", "fide-3"))
+    rates = sorted(printed("altwaijry-2020.txt", r"(s\d{3}) (\d\.\d{3}) (\d\.\d{3})"))
+    assert same([values for _, *values in rates], stored("altwaijry", "altwaijry-3"))
+    counts = sorted(printed("altwaijry-2020.txt", r"(s\d{3}) (\d+) (\d) (\d) (\d+)"))
+    assert same([values for _, *values in counts], stored("altwaijry", "altwaijry-4"))
+    systems = printed("altwaijry-2020.txt", r"(?:\]|Detect) (0\.\d{3}) (0\.\d{3}|N/A)$")
+    assert same(np.strings.replace(systems, "N/A", "nan"), stored("altwaijry", "altwaijry-5"))
+    fused = np.array(printed("wang-2024.txt", r"^[2-5]" + r" \((\S+), (\S+)\)" * 3 + "$")[4:]).reshape(
+        4, 3, 2
+    )
+    assert same(fused[:, [0, 2, 1]].transpose(1, 0, 2), stored("wang", "wang-5")[2:])
+
+
+@given(st.text([*map(chr, range(0x180)), *"−≤–’中"]))
+def test_any_text_is_inert_in_latex(text):
+    commands = r"\\[#$%&_{}]|\\text[a-z]+\{\}|\\texttt\{\\char34\}|\$(\\times|\\le|-)\$|\{[\[*]?\}"
+    assert not re.search(
+        r"[\\#$%&_{}^\[\x00-\x1f\u0180-\U0010ffff]", re.sub(commands, "", latex.escape(text))
+    )

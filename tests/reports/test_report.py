@@ -1,0 +1,128 @@
+"""`report` on a small sweep, and on runs that are incomplete, unlike or without their source."""
+
+import asyncio
+import dataclasses
+import json
+import shutil
+
+import pandas as pd
+import pytest
+
+import ksreplay
+from ksanalysis import Grid, evaluate
+from ksprotocols.table_writer import write_table
+from ksreplay import KsError, datasets
+from ksreplay.reports import folder
+from ksreplay.reports.page import Page
+
+SWEEP = 'dataset = "typists.csv"\ntransports = ["udp"]\nlinks = ["slots500", "lossy.toml"]\nout = "sweep"\n'
+
+
+class Broken:
+    def fit(self, rows):
+        raise ValueError("no fit")
+
+    def decision_function(self, rows):
+        return rows[:, 0]
+
+
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    home, table = tmp_path_factory.mktemp("swept"), datasets.load("sample").table
+    table = dataclasses.replace(table, hold_s=None, ud_s=None)
+    write_table(table.take((table.subjects < "synthetic-04") & (table.reps <= 6)), home / "typists.csv")
+    (home / "lossy.toml").write_text("loss_percent = 3\n")
+    (home / "sweep.toml").write_text(SWEEP)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home)
+        asyncio.run(ksreplay.sweep("sweep.toml", warn=str))
+    return home
+
+
+@pytest.fixture(autouse=True)
+def home(swept, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(swept, tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def blocks(monkeypatch):
+    """Gives a report's blocks by title, which saves drawing them."""
+    monkeypatch.setattr(folder, "write", lambda page, _: page)
+
+    def report(*runs, **options):
+        options = {"detectors": ["manhattan"], "grid": Grid(jobs=1), "warn": str} | options
+        page = asyncio.run(ksreplay.report(*runs, **options))
+        return [block for block in page.blocks() if not isinstance(block, str) and hasattr(block, "title")]
+
+    return report
+
+
+def edit(run, **changes):
+    (run / "run.json").write_text(json.dumps(json.loads((run / "run.json").read_text()) | changes))
+
+
+def test_the_command_reports_a_sweep(ksreplay, home):
+    assert "report/report.html" in ksreplay("report", "sweep.toml", "--detector", "manhattan").stdout
+    lines = pd.read_csv("report/results.csv").query("table == 'eer-1'").set_index(["row", "metric"]).value
+    lossy = evaluate(datasets.load("sweep/udp_lossy_seed0").table, "manhattan").summary()
+    assert lossy["failure_to_acquire_rate"] > 0
+    for metric in ("eer", "eer_pooled", "eer_acquired", "failure_to_acquire_rate"):
+        assert lines["udp on lossy", metric] == pytest.approx(lossy[metric])
+    assert lines["Source", "eer"] == pytest.approx(evaluate("typists.csv", "manhattan").eer)
+    assert lines["Source", "eer"] < lines["udp on slots500 (fitted)", "eer"]
+    assert (home / "report/figures/eer-by-link-1.pdf").read_bytes().startswith(b"%PDF")
+
+    folder.write(Page("Later", "", [], []), home / "report")
+    assert not [*home.glob("report/*/*")]
+
+
+def test_a_source_counts_only_with_the_right_checksum(blocks, home):
+    shutil.copy("typists.csv", "moved.csv")
+    (home / "typists.csv").write_text((home / "moved.csv").read_text().replace("-01,", "-09,"))
+    _, rates, _, errors = blocks("sweep")
+    assert "Source" not in [row[0].text for row in rates.rows]
+    assert "--source" in errors.reason
+    _, rates, _, errors = blocks("sweep", source="moved.csv")
+    assert (rates.rows[0][0].text, len(errors.panels)) == ("Source", 2)
+    with pytest.raises(KsError, match="is not a table with the checksum"):
+        blocks("sweep", source="typists.csv")
+
+
+def test_an_unfinished_run_has_no_error_rate(blocks, home):
+    edit(home / "sweep/udp_lossy_seed0", status="interrupted")
+    _, rates, replays, _ = blocks("sweep")
+    assert {record["status"] for record in rates.records if record["row"] == "udp on lossy"} == {"left out"}
+    assert "interrupted" in replays.notes[0][1]
+
+
+def test_runs_of_other_rows_are_kept_apart(blocks):
+    short = asyncio.run(ksreplay.send("typists.csv", proto="tcp", rows=24, out="short"))
+    found = blocks("sweep/udp_lossy_seed0", short)
+    assert [len(block.rows) for block in found if block.title == "Timing error of each replay"] == [1, 1]
+    assert "has one subject" in next(block.reason for block in found if hasattr(block, "reason"))
+
+
+def test_a_detector_that_fails_is_left_out_with_a_warning(blocks):
+    warnings = []
+    _, good, bad, *_ = blocks("sweep", detectors=["manhattan", f"{__name__}:Broken"], warn=warnings.append)
+    assert {record["status"] for record in good.records} == {"computed"}
+    assert "no fit" in bad.reason
+    assert "no fit" in warnings[0]
+
+
+def test_what_is_no_run_and_what_is_not_ours_are_refused(blocks, home):
+    for runs, options, message in [
+        (["typists.csv"], {}, "is not a run"),
+        (["nowhere"], {}, "does not exist"),
+        (["sweep"], {"detectors": ["manhatan"]}, "Did you mean manhattan"),
+        (["sweep"], {"out": "typists.csv"}, "is a file"),
+    ]:
+        with pytest.raises(KsError, match=message):
+            blocks(*runs, **options)
+    (home / "results.csv").write_text("mine")
+    with pytest.raises(KsError, match="is not from a report of ours"):
+        blocks("sweep", out=".")
+    edit(home / "sweep/udp_lossy_seed0", link={})
+    with pytest.raises(KsError, match="is damaged: it lacks link"):
+        blocks("sweep")

@@ -1,0 +1,203 @@
+"""One small reproduction under awkward names, read as a researcher's programs and browser would read it."""
+
+import asyncio
+import base64
+import csv
+import dataclasses
+import json
+import re
+import shutil
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import ksreplay
+from ksanalysis import Grid, evaluate
+from ksprotocols.table_writer import write_table
+from ksreplay import KsError, datasets
+from ksreplay.reports import folder, paper_page, provenance
+
+NAMES = ["=1+1 $\\x$ <img src=x onerror=alert(1)>", "_a&b%#{}^~[中]", "synthetic-" + "w" * 80]
+FILE = "=<b>$a_b$.csv"
+ONE_CORE = Grid(jobs=1)
+QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+QUIET += ["--disable-component-update", "--disable-sync"]
+
+
+def reproduce(dataset=FILE, **options):
+    return asyncio.run(ksreplay.reproduce(dataset, **{"out": "out", "grid": ONE_CORE} | options))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def home(tmp_path_factory):
+    """Three typists with eight rows each, of another phrase."""
+    table = datasets.load("sample", text="go on").table
+    table = table.take((table.subjects < "synthetic-04") & (table.reps <= 2))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(home := tmp_path_factory.mktemp("reproduce"))
+        write_table(dataclasses.replace(table, subjects=np.repeat(NAMES, 8)), home / FILE)
+        yield home
+
+
+@pytest.fixture(scope="module")
+def report(home):
+    return reproduce()
+
+
+@pytest.fixture
+def unwritten(monkeypatch):
+    """Gives the page in place of the report, which saves drawing it."""
+    monkeypatch.setattr(folder, "write", lambda page, _: page)
+
+
+def test_each_figure_is_that_of_its_own_run_and_detector(report):
+    lines = report.to_frame().query("table == 'fide-2' and status == 'computed'")
+    assert len(lines) == 16 * 4
+    assert set(lines.query("fitted").link) == {"slots500"}
+    for line in lines.query("detector.str.contains('manhattan-scaled|limit')").itertuples():
+        table = datasets.load(f"out/runs/{line.run}").table
+        assert line.value == evaluate(table, line.detector, grid=Grid(cache=False), warn=str).eer
+        manifest = ksreplay.Run.open(f"out/runs/{line.run}").manifest
+        assert (line.transport, line.link) == (manifest["transport"], manifest["link"]["name"])
+    errors = report.to_frame().query("metric == 'error_max_us'").set_index("run").value
+    assert errors["tcp-aes256"] <= 2 < 100_000 < errors["tcp-nagle-ack200"]
+
+
+def test_other_data_gets_no_published_value_and_a_reason_for_each_gap(report):
+    lines, html = report.to_frame(), report.html.read_text()
+    assert lines[["published", "published_low", "published_in", "differs"]].isna().all(axis=None)
+    assert 'class="published"' not in html
+    assert "Deep Secure" not in html
+    assert set(lines[lines.detector == "siamese-gru"].status) == {"not run"}
+    fused = lines.query("table == 'wang-5' and row == 'Least of 5'")
+    assert set(fused.status) == {"left out"}
+    assert "too few for one attempt" in fused.note.iloc[0]
+    assert re.search("enrolling on 20 typings</h3><p>Left out: .* no subject has 20 rows", html)
+    assert "returns the source by construction" in html
+
+
+def test_every_table_says_synthetic_and_every_slots500_says_fitted(report):
+    for path in (report.folder / "tables").iterdir():
+        assert "(synthetic)" in path.read_text()
+    for path in (report.html, *report.folder.rglob("*.tex")):
+        text = path.read_text()
+        for place in re.finditer("slots500", text):
+            assert "fitted" in text[place.start() - 10 : place.end() + 30]
+
+
+def test_results_csv_is_format_1_and_runs_no_formula(report):
+    with (report.folder / "results.csv").open(newline="", encoding="utf-8") as file:
+        lines = list(csv.DictReader(file))
+    assert ",".join(lines[0]) == (
+        "format,table,row,column,metric,value,low,high,status,note,published,published_low,published_high,"
+        "published_in,differs,dataset,synthetic,run,transport,link,fitted,clock,link_seed,detector,features,"
+        "protocol,split,fusion,noise,seed,subject"
+    )
+    assert {(line["format"], line["dataset"], line["synthetic"]) for line in lines} == {
+        ("1", f"'{FILE}", "True")
+    }
+    assert not any(cell.startswith("=") for line in lines for cell in line.values())
+
+
+def test_the_latex_keeps_names_as_text(report):
+    assert r"=\textless{}b\textgreater{}\$a\_b\$.csv" in (report.folder / "tables/fide-1.tex").read_text()
+    if shutil.which("pdflatex"):
+        words = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "-draftmode", "report.tex"]
+        subprocess.run(words, cwd=report.folder, check=True, capture_output=True)
+
+
+def test_chromium_shows_it_offline_at_any_width_and_prints_it(report):
+    if not (program := next(filter(None, map(shutil.which, ["chromium", "google-chrome"])), None)):
+        pytest.skip("Chromium is not installed")
+    problems, address = [], report.html.resolve().as_uri()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program, args=QUIET).new_page()
+        for event in ("console", "pageerror", "dialog", "requestfailed"):
+            page.on(event, lambda problem: problems.append(problem))
+        page.on("request", lambda request: request.url == address or problems.append(request.url))
+        page.goto(address)
+
+        def too_wide(selector):
+            return page.eval_on_selector_all(
+                selector, "all => all.filter(e => e.scrollWidth > e.clientWidth).length"
+            )
+
+        assert too_wide("html, .scroll") == 0
+        page.set_viewport_size({"width": 320, "height": 640})
+        assert too_wide("html") == 0 < too_wide(".scroll")
+        assert page.locator("main b, script, img:not([src^='data:'])").count() == 0
+        assert NAMES[0] in page.inner_text("#fide-figure-1")
+        assert FILE in page.inner_text("header")
+        pictures = page.eval_on_selector_all("img", "all => all.map(e => [e.naturalWidth, e.src])")
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": 672, "height": 960})  # A4 within its margins.
+        assert too_wide("html, .scroll") == 0
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) > 5
+    assert problems == []
+    assert len(pictures) == 8
+    assert all(width for width, _ in pictures)
+    drawings = [ElementTree.fromstring(base64.b64decode(source.partition(",")[2])) for _, source in pictures]
+    texts = [text.text or "" for drawing in drawings for text in drawing.findall(".//{*}text")]
+    assert f"Subject {NAMES[0]} (synthetic)" in texts
+    assert any(text.startswith(f"{NAMES[1]}: EER") for text in texts)
+
+
+def test_resuming_redoes_only_what_is_missing_and_adds_a_network(report, unwritten, home):
+    kept = (home / "out/runs/udp/run.json").read_bytes()
+    shutil.rmtree(home / "out/runs/tcp-nagle-ack200")
+    events = []
+    page = reproduce(
+        network=["mlp-backprop"], announce=events.append, progress=lambda *_: events.append("row")
+    )
+    assert re.search(r"should take about .* on 1 core.*\n  mlp-backprop", events[0])
+    assert events[1:] == ["row"] * 24
+    assert (home / "out/runs/udp/run.json").read_bytes() == kept
+    [table] = [block for block in page.blocks() if getattr(block, "name", "") == "pisani-4"]
+    statuses = {record["detector"]: record["status"] for record in table.records}
+    assert statuses == {"mlp-backprop": "computed", "mlp-darwin": "not run", "mlp-lamarck": "not run"}
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [({"dataset": "sample"}, "dataset checksum"), ({"seed": 1}, "seed"), ({"board": "realtime"}, "board")],
+)
+def test_resuming_refuses_another_experiment(report, change, named):
+    with pytest.raises(KsError, match=f"cannot resume out: its {named} was"):
+        reproduce(**change)
+
+
+def test_resuming_refuses_other_code(report, monkeypatch, tmp_path):
+    (tmp_path / "sender.py").write_text("a = 1")
+    before = provenance.code_digest([tmp_path])
+    (tmp_path / "sender.py").write_text("a = 2")
+    assert provenance.code_digest([tmp_path]) != before
+    monkeypatch.setattr(provenance, "replay_code", lambda: before)
+    with pytest.raises(KsError, match="its replay code was"):
+        reproduce()
+
+
+def test_the_record_of_a_reproduction_is_format_1(report):
+    record = json.loads((report.folder / "reproduce.json").read_text())
+    assert record["format"] == 1
+    assert (
+        " ".join(record) == "format dataset_checksum text unit seed board tap interface replay_code firmware"
+    )
+
+
+def test_wrong_options_and_other_peoples_folders_are_refused_before_any_work(home):
+    with pytest.raises(KsError, match="holds other files"):
+        reproduce(out=home)
+    with pytest.raises(KsError, match="there is no network 'kde'"):
+        reproduce(out="new", network=["kde"])
+    with pytest.raises(KsError, match="a remote board has a key of its own"):
+        reproduce(out="new", board="127.0.0.1:1")
+    with pytest.raises(KsError, match="no option 'rows'"):
+        reproduce(out="new", rows=5)
+    assert not (home / "new").exists()
+
+
+def test_no_network_is_planned_for_the_noise_sweep():
+    assert not [each for each in paper_page.trials(0) if each.settings.noise and "siamese" in each.detector]
