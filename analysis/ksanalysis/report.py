@@ -69,7 +69,7 @@ def _heading(record: Record) -> tuple[str, ...]:
 
 def _remarks(record: Record) -> Iterator[str]:
     if record["leaky"]:
-        yield "LEAKY protocol: test rows shaped the training, so these figures compare with no others"
+        yield "LEAKY protocol: test rows shaped the training; compare with no other figure"
     if record["eer_unseen"] is not None:
         yield f"mean EER {_rate(record['eer_unseen'])} against impostors unseen in training"
     if record["failure_to_acquire_rate"] or record["failures_to_enrol"]:
