@@ -16,6 +16,7 @@ import held_detectors
 import ksreplay
 from ksanalysis import EvaluationError, Grid, ScoreCache, evaluate, plan_evaluations
 from ksanalysis.grid import runner, sources
+from ksprotocols.errors import KsError
 from ksprotocols.table_writer import write_table
 
 SLOW = "held_detectors:Slow"
@@ -149,7 +150,7 @@ def test_dask_gives_the_local_numbers_though_a_worker_is_killed(
     assert ScoreCache.default().usage() == stored
 
 
-def test_without_dask_the_error_gives_the_install_command(typists, monkeypatch):
+def test_without_dask_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(EvaluationError, match=r"pip install .*\[cluster\]"):
-        evaluate(typists(), "kde", grid=Grid(cluster="tcp://127.0.0.1:1", cache=False))
+    with pytest.raises(KsError, match=r"extra `cluster`.* -m pip install dask distributed"):
+        Grid(cluster="tcp://127.0.0.1:1")

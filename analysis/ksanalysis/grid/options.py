@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ksanalysis.errors import EvaluationError
+from ksanalysis.extras import require_extra
 from ksanalysis.grid.progress import Progress
 
 
@@ -26,3 +27,5 @@ class Grid:
             raise EvaluationError("the cluster's address is empty. Give one such as tcp://127.0.0.1:8786.")
         if self.jobs is not None and self.cluster is not None:
             raise EvaluationError("a cluster's own workers set how much runs at once. Leave out jobs.")
+        if self.cluster is not None:
+            require_extra("cluster", "a Dask cluster", "dask", "distributed")

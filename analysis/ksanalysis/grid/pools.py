@@ -48,12 +48,7 @@ def local_process(stopped: Event) -> Iterator[Pool]:
 @contextmanager
 def dask_cluster(address: str, warn: Warn) -> Iterator[Pool]:
     """Dask itself hands the cells of a lost worker to another."""
-    try:
-        from distributed import Client, KilledWorker
-    except ImportError as error:
-        raise EvaluationError(
-            "a cluster needs Dask. In ksreplay's checkout, run: pip install '.[cluster]'"
-        ) from error
+    from distributed import Client, KilledWorker
 
     def lanes() -> int:
         if not (count := sum(client.nthreads().values())):
