@@ -110,6 +110,13 @@ def run_folders(file: Path) -> list[Path]:
     return [Path(cell.out) for cell in _read(file, None).cells if cell.out]
 
 
+def listed(folder: Path) -> list[str]:
+    """The names of the finished runs in the sweep's own order. None are listed where there is no sweep."""
+    path = folder / SUMMARY
+    lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
+    return [cells[0] for cells in csv.reader(lines[1:]) if cells]
+
+
 async def send_each(
     dataset: Source, cells: Sequence[Options], progress: Progress | None, warn: Warn, **overrides: Any
 ) -> AsyncIterator[Run]:

@@ -58,6 +58,15 @@ def test_ours_stands_beside_the_papers_and_a_difference_is_marked(findings):
     assert re.fullmatch(r"0\.09\d \(0\.09\d–0\.09\d\)", rows["Manhattan, scaled"][1])
 
 
+def test_a_table_of_intervals_leaves_out_what_needs_hold_times(cmu):
+    bench = Bench(pytest.fail, {SOURCE: NamedTable("dd.csv", dataclasses.replace(cmu, hold_s=None))})
+    bench.rule_out_holds(SOURCE, paper_page.trials(0))
+    findings = Findings(Origin("dd.csv", False), False, 0, {}, bench.outcomes)
+    for source in ("wang", "altwaijry", "pisani"):
+        for spec in paper(source).tables:
+            assert "dd.csv has only down-to-down" in paper_table(paper(source), spec, findings).reason
+
+
 def test_a_quoted_system_stays_a_quotation(findings):
     table, rows = rows_of(findings, "altwaijry", "altwaijry-5")
     assert rows["Deep Secure (quoted from Maheshwary et al. 2017)"] == ["0.030", "–", "–", "–"]
@@ -87,6 +96,12 @@ def test_the_rule_goes_by_the_printed_figures(theirs, ours, differs):
     assert Published(*theirs).differs_from(ours) == differs
 
 
+def test_chance_explains_only_a_small_difference():
+    request = {"name": "fide-1", "data": "udp", "detector": "siamese-gru"}
+    assert "random" in paper("fide").explanation(request, 0.008)
+    assert paper("fide").explanation(request, 0.05) is None
+
+
 def test_the_numbers_are_the_papers(shared):
     def printed(file, pattern):
         return re.findall(pattern, (shared / "papers" / file).read_text(), re.MULTILINE)
@@ -114,7 +129,7 @@ def test_the_numbers_are_the_papers(shared):
 
 @given(st.text([*map(chr, range(0x180)), *"−≤–’中"]))
 def test_any_text_is_inert_in_latex(text):
-    commands = r"\\[#$%&_{}]|\\text[a-z]+\{\}|\\texttt\{\\char34\}|\$(\\times|\\le|-)\$|\{[\[*]?\}"
+    commands = r"\\[#$%&_{}]|\\text[a-z]+\{\}|\\texttt\{\\char34\}|\$(\\times|\\le|\\mu|-)\$|\{[\[*]?\}"
     assert not re.search(
         r"[\\#$%&_{}^\[\x00-\x1f\u0180-\U0010ffff]", re.sub(commands, "", latex.escape(text))
     )

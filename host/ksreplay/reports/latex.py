@@ -19,7 +19,7 @@ _COMMANDS = {each: f"\\{each}" for each in "#$%&_{}"} | {
     "[": "{[}",  # These two would be read as arguments of the \\ before them.
     "*": "{*}",
     "\xa0": "~",
-    "µ": r"\textmu{}",
+    "µ": r"$\mu$",
     "×": r"$\times$",
     "−": "$-$",
     "≤": r"$\le$",
@@ -151,7 +151,8 @@ def document_source(page: Page) -> str:
         *(escape(text) + r"\par" for text in (page.subtitle, *page.alerts)),
     ]
     for number, block in enumerate((each for each in page.blocks() if isinstance(each, Table | Figure)), 1):
-        lines += [rf"\input{{{table_file(block)}}}"] if isinstance(block, Table) else _figure(block)
-        if number % 12 == 0:  # LaTeX keeps only so many floats waiting.
+        # LaTeX keeps only so many floats waiting, and a long table would overtake them.
+        if number % 12 == 0 or (isinstance(block, Table) and len(block.rows) > _LONG_ROWS):
             lines.append(r"\clearpage")
+        lines += [rf"\input{{{table_file(block)}}}"] if isinstance(block, Table) else _figure(block)
     return "\n".join([*lines, r"\end{document}", ""])

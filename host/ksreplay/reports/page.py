@@ -12,7 +12,7 @@ Record = dict[str, Any]
 
 class Cell(NamedTuple):
     text: str
-    kind: Literal["text", "ours", "published", "absent"] = "ours"
+    kind: Literal["text", "name", "ours", "published", "absent"] = "ours"
     detail: str = ""
     """What the command line calls it. Only the HTML has room for it."""
     mark: str = ""

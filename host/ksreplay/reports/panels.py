@@ -33,9 +33,11 @@ def _shown(label: str) -> str:
     return text if len(text) <= _LONGEST_LABEL + 1 else f"{text[:half]}…{text[-half:]}"
 
 
-def _panel(origin: Origin, title: str, x: str, y: str, height_in: float = _HEIGHT_IN) -> tuple[Figure, Axes]:
+def _panel(
+    origin: Origin, title: str, x: str, y: str, inches: tuple[float, float] = (_WIDTH_IN, _HEIGHT_IN)
+) -> tuple[Figure, Axes]:
     title = _shown(title) + " (synthetic)" * origin.synthetic
-    figure, axes = plots.blank_figure(title, x, y, (_WIDTH_IN, height_in))
+    figure, axes = plots.blank_figure(title, x, y, inches)
     axes.title.set_fontsize(10.5)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_axisbelow(True)
@@ -58,7 +60,9 @@ def _list_down(axes: Axes, labels: Sequence[str]) -> None:
 
 
 def total_times(origin: Origin, subject: str, totals_s: NDArray[np.float64]) -> Figure:
-    figure, axes = _panel(origin, f"Subject {subject}", "Typing, in order", "First key to last (s)", 2.7)
+    figure, axes = _panel(
+        origin, f"Subject {subject}", "Typing, in order", "First key to last (s)", (_WIDTH_IN, 2.7)
+    )
     mean_s, deviation_s = float(totals_s.mean()), float(totals_s.std(ddof=int(len(totals_s) > 1)))
     line = axes.plot(np.arange(1, len(totals_s) + 1), totals_s, ".-", linewidth=0.6, markersize=2.5)[0]
     entries = {
@@ -91,15 +95,17 @@ def subject_rocs(origin: Origin, title: str, curves: Mapping[str, tuple[Evaluati
 
 
 def noise_curves(origin: Origin, title: str, lines: Mapping[str, tuple[Any, Any]]) -> Figure:
-    figure, axes = _panel(origin, title, "Signal-to-noise ratio (dB)", "Mean EER", 3.8)
+    figure, axes = _panel(origin, title, "Signal-to-noise ratio (dB)", "Mean EER", (_WIDTH_IN, 3.8))
     _legend(axes, plots.draw_lines(axes, lines, linewidth=1.1), 2)
     axes.set_ylim(0, NOISE_TOP)
     return figure
 
 
 def error_shares(origin: Origin, errors_us: Errors) -> Figure:
-    height_in = max(_HEIGHT_IN * 0.5, 0.42 * len(errors_us) + 0.4)
-    figure, axes = _panel(origin, "Intervals by absolute error", "Share of intervals", "", height_in)
+    height_in = max(_HEIGHT_IN * 0.5, 0.47 * len(errors_us) + 0.4)
+    figure, axes = _panel(
+        origin, "Intervals by absolute error", "Share of intervals", "", (_WIDTH_IN, height_in)
+    )
     names = [*_ERROR_BINS_US, "More", "Lost"]
     colours = [*colormaps["YlGnBu"](np.linspace(0.1, 1, len(names) - 1)), "tab:red"]
     for place, (label, values_us) in enumerate(errors_us.items()):
@@ -140,8 +146,8 @@ def eer_by_link(
 ) -> Figure:
     """Each point is a run's link, its transport and its mean EER."""
     links, series = [*{link: 0 for link, _, _ in points}], [*{name: 0 for _, name, _ in points}]
-    height_in = max(1.6, len(links) * (0.2 + 0.09 * len(series)) + 0.5)
-    figure, axes = _panel(origin, detector, "Mean EER", "", height_in)
+    height_in = max(1.6, len(links) * (0.25 + 0.09 * len(series)) + 0.5)
+    figure, axes = _panel(origin, detector, "Mean EER", "", (_WIDTH_IN - 0.9, height_in))
     entries: dict[str, Any] = {}
     for number, name in enumerate(series):
         offset = 0.7 * ((number + 0.5) / len(series) - 0.5)

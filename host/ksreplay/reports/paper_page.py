@@ -101,7 +101,10 @@ def _data(source: Dataset, findings: Findings) -> Section:
 
 
 def _provenance(source: Dataset, findings: Findings, command: str) -> list[Section]:
-    trained = any(trial.detector in NEURAL_DETECTORS for trial in findings.outcomes)
+    trained = any(
+        trial.detector in NEURAL_DETECTORS and not isinstance(outcome, str)
+        for trial, outcome in findings.outcomes.items()
+    )
     verdict = "is" if findings.is_cmu else "is not"
     facts = [
         ("Command", command),

@@ -56,12 +56,12 @@ def _against_the_papers(records: Sequence[Record]) -> Iterator[Point]:
     ]
     yield (
         "Against their TCP+Nagle column.",
-        f"As close are {_listed(shares)}. The last was made to match, so it shows only that a sender which "
-        "flushes on timers could have produced the column.",
+        f"The detectors within that margin are {_listed(shares)}. The last was made to match, so it shows "
+        "only that a sender which flushes on timers could have produced the column.",
     )
     yield (
         "Against the other papers.",
-        f"As close are {_agreement(of('wang'))} figures for Wang et al., and {_agreement(of('altwaijry'))} "
+        f"Within it are {_agreement(of('wang'))} figures for Wang et al., and {_agreement(of('altwaijry'))} "
         "for Altwaijry’s Table 5.",
     )
 

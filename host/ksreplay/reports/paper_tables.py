@@ -97,7 +97,7 @@ class _Filler:
             return Cell(str(value)), record
         if not theirs.differs_from(value.number):
             return Cell(str(value)), record | {"differs": False}
-        note = self._paper.explanation(request) or _UNEXPLAINED
+        note = self._paper.explanation(request, theirs.distance(value.number)) or _UNEXPLAINED
         return Cell(str(value), mark=self._letter(note)), record | {"differs": True, "note": note}
 
 

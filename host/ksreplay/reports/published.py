@@ -4,7 +4,8 @@ A table has `rows`, and `groups` of `columns`. A row's `published` holds, for ea
 its interval or nan. What we compute for a cell is merged from its table, its row, the row's `by_group` entry
 and its column: `data` (the source, or a run), `detector`, `metric`, `threshold`, `subject`, and the settings
 that `trials.Trial.of` reads. A row with `quoted` is one that the paper took from other work. An explanation
-goes with the differing cells in all that it lists of `tables`, `detectors` and `data`; the first one counts.
+goes with the differing cells in all that it lists of `tables`, `detectors` and `data`, up to the
+distance `within`; the first one counts.
 """
 
 import hashlib
@@ -34,9 +35,13 @@ class Published(NamedTuple):
     low: float
     high: float
 
-    def differs_from(self, ours: float) -> bool:
+    def distance(self, ours: float) -> float:
+        """As a reader finds it from the printed figures."""
         printed = round(ours, 3)
-        return round(max(self.low - printed, printed - self.high), 3) >= MARGIN
+        return round(max(self.low - printed, printed - self.high, 0), 3)
+
+    def differs_from(self, ours: float) -> bool:
+        return self.distance(ours) >= MARGIN
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,11 @@ class Paper:
     def table(self, name: str) -> Spec:
         return next(table for table in self.tables if table["name"] == name)
 
-    def explanation(self, request: Spec) -> str | None:
+    def explanation(self, request: Spec, distance: float) -> str | None:
         facts = {"tables": request["name"], "detectors": base_name(request), "data": request["data"]}
         for each in self.explanations:
-            if all(fact in each.get(kind, [fact]) for kind, fact in facts.items()):
+            applies = all(fact in each.get(kind, [fact]) for kind, fact in facts.items())
+            if applies and distance <= each.get("within", math.inf):
                 return str(each["text"])
         return None
 

@@ -36,9 +36,17 @@ class Replay:
         comparison = compare(source.table, observed.table, warn=warn) if source else None
         return cls(name, run, observed, comparison)
 
+    def _rests_on(self, word: str) -> bool:
+        """A profile's `source` opens with it."""
+        return str(self.run.manifest["link"]["source"]).lower().startswith(word)
+
     @property
     def fitted(self) -> bool:
-        return str(self.run.manifest["link"]["source"]).upper().startswith("FITTED")
+        return self._rests_on("fitted")
+
+    @property
+    def illustrative(self) -> bool:
+        return self._rests_on("illustrative")
 
     @property
     def transport(self) -> str:
@@ -84,10 +92,12 @@ class Origin:
 
     name: str
     synthetic: bool
+    extent: str = ""
+    """How much of it, where that may not be all."""
 
     @property
     def label(self) -> str:
-        return self.name + " (synthetic)" * self.synthetic
+        return self.name + " (synthetic)" * self.synthetic + f", {self.extent}" * bool(self.extent)
 
     def record(self) -> Record:
         return {"dataset": self.name, "synthetic": self.synthetic}
@@ -95,7 +105,9 @@ class Origin:
     def stamp(self, replays: Sequence[Replay] = ()) -> str:
         """Ends a caption, so that a table still says what it is once pasted elsewhere."""
         clocks = " and ".join(dict.fromkeys(_CLOCKS[replay.clock] for replay in replays))
-        return f"Data: {self.label}" + (f", replayed on {clocks}." if clocks else ".")
+        stamp = f"Data: {self.label}" + (f", replayed on {clocks}." if clocks else ".")
+        made_up = ", ".join(dict.fromkeys(replay.link for replay in replays if replay.illustrative))
+        return stamp + f" Illustrative links, not measured ones: {made_up}." * bool(made_up)
 
 
 def _duration(value_us: float | None) -> str:
@@ -136,7 +148,7 @@ def replay_table(name: str, origin: Origin, replays: Sequence[Replay]) -> Table:
         ]
         if caveat := _caveat(replay):
             notes.append(("", f"{replay.name}: {caveat}"))
-        rows.append([Cell(replay.label, "text"), Cell(replay.name, "text"), *cells])
+        rows.append([Cell(replay.label, "text"), Cell(replay.name, "name"), *cells])
         common = origin.record() | replay.record() | {"row": replay.label, "note": caveat}
         records += [
             common | {"metric": each, "value": value, "status": "left out" if value is None else "computed"}

@@ -83,6 +83,7 @@ async def reproduce(
     source = await asyncio.to_thread(datasets.load, dataset, text=first.text, unit=first.unit, warn=remarks)
     bench = Bench(remarks, {SOURCE: NamedTable(source.name, source.table)})
     trials = paper_page.trials(first.seed)
+    bench.rule_out_holds(SOURCE, trials)
     quick = [trial for trial in trials if trial.detector not in NEURAL_DETECTORS]
     slow = [trial for trial in trials if trial.detector in chosen]
     # Only the virtual clock is indifferent to what else the machine does.

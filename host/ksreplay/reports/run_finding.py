@@ -33,7 +33,8 @@ def _folders(path: Path, warn: Warn) -> list[Path]:
             warn(f"{len(listed) - len(begun)} of the {len(listed)} runs of {path} have not begun.")
         return begun
     if path.is_dir() and (inside := sorted(filter(_is_run, path.iterdir()))):
-        return inside
+        order = {name: place for place, name in enumerate(sweeps.listed(path))}
+        return sorted(inside, key=lambda folder: order.get(folder.name, len(order)))
     fault = "is not a run" if path.exists() else "does not exist"
     raise KsError(f"{path} {fault}. Name a run folder, a folder of runs, or a sweep’s TOML file.")
 

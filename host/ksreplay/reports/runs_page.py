@@ -55,7 +55,7 @@ def _lines(experiment: Experiment) -> Iterator[tuple[str, list[Cell], Record]]:
     for each in experiment.replays:
         yield (
             each.name,
-            [Cell(each.label, "text"), Cell(each.name, "text")],
+            [Cell(each.label, "text"), Cell(each.name, "name")],
             {"row": each.label} | each.record(),
         )
 

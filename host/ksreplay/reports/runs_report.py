@@ -50,10 +50,10 @@ def _experiments(runs: dict[str, Run], offered: Sequence[File], warn: Warn) -> l
         first = next(iter(group.values()))
         sent, (source, named) = first.manifest["dataset"], find_source(first, offered, warn) or (None, "")
         unused.pop(named, None)
-        name = sent["name"] + f", {counted(sent['rows'], 'row')}" * (len(groups) > 1)
+        origin = Origin(sent["name"], sent["synthetic"], counted(sent["rows"], "row"))
         replays = [Replay.of(each, run, source, warn) for each, run in group.items()]
         suffix = f"-dataset{number}" * (len(groups) > 1)
-        experiments.append(Experiment(suffix, Origin(name, sent["synthetic"]), source, replays))
+        experiments.append(Experiment(suffix, origin, source, replays))
     for stray in unused:
         raise KsError(f"{stray} is not a table with the checksum of any run’s dataset. Correct --source.")
     return experiments
@@ -68,7 +68,7 @@ def _tables(experiments: Sequence[Experiment]) -> Iterator[tuple[str, NamedTable
 
 def _compose(experiments: Sequence[Experiment], rates: Rates, command: str, remarks: Remarks) -> Page:
     replays = [replay for each in experiments for replay in each.replays]
-    sections, facts = [*remarks.sections(), Section("How to read this", [Points(_READING_NOTES)])], []
+    sections, facts = remarks.sections(), []
     for each in experiments:
         which = f": {each.origin.label}" * (len(experiments) > 1)
         sections.append(Section(f"Error rates{which}", runs_page.error_rates(each, rates)))
@@ -78,6 +78,7 @@ def _compose(experiments: Sequence[Experiment], rates: Rates, command: str, rema
         facts.append(
             ("Dataset", f"{sent['name']}, {counted(sent['rows'], 'row')}, SHA-256 {sent['sha256']}.{absent}")
         )
+    sections.append(Section("How to read this", [Points(_READING_NOTES)]))
     facts = [("Command", command), *facts, *provenance.of_replays(replays)]
     sections.append(Section("Provenance", [Facts([*facts, *provenance.of_analysis(rates.settings.seed)])]))
     alerts = [SYNTHETIC] * any(each.origin.synthetic for each in experiments)

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from ksreplay.datasets import Warn
 from ksreplay.stages import run_plan
 
 _PLAIN_SETTINGS = {each.name for each in dataclasses.fields(Settings)} - {"fusion", "noise"}
+_ADVICE = re.compile(r"(?<=\.) [A-Z][^.]*--[^.]*\.$")
+"""A message's last sentence, where it names options of `evaluate` that a report does not have."""
 
 
 class Trial(NamedTuple):
@@ -49,6 +52,14 @@ class Bench:
     tables: dict[str, NamedTable]
     outcomes: Outcomes = dataclasses.field(default_factory=dict)
 
+    def rule_out_holds(self, data: str, trials: Iterable[Trial]) -> None:
+        """Needs no detector, so it also serves for networks that are not run."""
+        named = self.tables[data]
+        if named.table.hold_s is None or named.table.ud_s is None:
+            needy = (trial for trial in trials if trial.data == data and trial.settings.features == "all")
+            reason = f"{named.name} has only down-to-down intervals, and this takes hold times too."
+            self.outcomes |= dict.fromkeys(needy, reason)
+
     def _plan_alike(self, trials: Sequence[Trial]) -> tuple[list[Trial], Plan]:
         """Of one table and one setting, so that they share a split."""
         table, detectors = self.tables[trials[0].data], [trial.detector for trial in trials]
@@ -57,7 +68,7 @@ class Bench:
         except EvaluationError as error:
             if len(trials) > 1:
                 return _joined(self._plan_alike([trial]) for trial in trials)
-            self.outcomes[trials[0]] = str(error)
+            self.outcomes[trials[0]] = _ADVICE.sub("", str(error))
             return [], Plan()
 
     def plan(self, trials: Iterable[Trial]) -> tuple[list[Trial], Plan]:
