@@ -154,3 +154,10 @@ def test_without_dask_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(KsError, match=r"extra `cluster`.* -m pip install dask distributed"):
         Grid(cluster="tcp://127.0.0.1:1")
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "udp://127.0.0.1:1"])
+def test_a_malformed_address_is_named(typists, address):
+    pytest.importorskip("distributed")
+    with pytest.raises(EvaluationError, match=f"cannot reach a Dask scheduler at '{address}'"):
+        evaluate(typists(), "kde", grid=Grid(cluster=address, cache=False))

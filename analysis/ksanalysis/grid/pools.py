@@ -1,5 +1,6 @@
 """The two places outside this process where a cell can run."""
 
+import asyncio
 import os
 import signal
 from collections.abc import Callable, Iterator
@@ -49,6 +50,7 @@ def local_process(stopped: Event) -> Iterator[Pool]:
 def dask_cluster(address: str, warn: Warn) -> Iterator[Pool]:
     """Dask itself hands the cells of a lost worker to another."""
     from distributed import Client, KilledWorker
+    from distributed.comm.addressing import get_address_host_port
 
     def lanes() -> int:
         if not (count := sum(client.nthreads().values())):
@@ -56,6 +58,7 @@ def dask_cluster(address: str, warn: Warn) -> Iterator[Pool]:
         return int(count)
 
     try:
+        get_address_host_port(address)  # A Client with a malformed address takes 20 s to fail noisily.
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
         raise EvaluationError(
@@ -71,7 +74,11 @@ def dask_cluster(address: str, warn: Warn) -> Iterator[Pool]:
         raise EvaluationError(
             f"one cell ended several workers of {address}, perhaps for lack of memory. See their logs."
         ) from error
-    except (Exception, CancelledError) as error:  # Dask passes on whatever went wrong on the way.
+    except (CancelledError, asyncio.CancelledError, OSError) as error:
+        raise EvaluationError(
+            f"lost the Dask scheduler at {address}. Start it, and run again to resume."
+        ) from error
+    except Exception as error:  # Dask passes on whatever went wrong on the way.
         raise EvaluationError(
             f"the cluster at {address} failed: {type(error).__name__}: {error}. Check that it is running, "
             "and that its workers have this version of ksreplay."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ def command_grid(jobs: int | None, no_cache: bool, cluster: str | None) -> Itera
     """A grid that shows its progress, and says after Ctrl-C how to go on."""
     if jobs and cluster is not None:
         raise click.UsageError("--jobs does not go with --cluster, whose workers set how much runs at once")
+    logging.getLogger("distributed.client").disabled = True  # It logs tracebacks for what we report.
     try:
         from ksanalysis import Grid
         from ksreplay.cli.running import progress_bar
