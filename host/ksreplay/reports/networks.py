@@ -20,11 +20,11 @@ CELL_COSTS_S = {
     "siamese-bigru": 70,
     "siamese-bilstm": 95,
     "cnn-detect": 15,
-    "mlp-backprop": 1,
-    "mlp-darwin": 1,
-    "mlp-lamarck": 2,
+    "mlp-backprop": 0.2,
+    "mlp-darwin": 0.2,
+    "mlp-lamarck": 1.2,
 }
-"""Roughly, on one core of an AMD EPYC, for a dataset of CMU's shape."""
+"""One subject's network, roughly, on one core of an AMD EPYC and a dataset of CMU's shape."""
 
 
 def choose(names: Iterable[str]) -> list[str]:

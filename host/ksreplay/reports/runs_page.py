@@ -51,7 +51,7 @@ class Rates:
 
 def _lines(experiment: Experiment) -> Iterator[tuple[str, list[Cell], Record]]:
     if experiment.source:
-        yield experiment.source_key, [Cell("Source", "text"), Cell("–", "absent")], {"row": "Source"}
+        yield experiment.source_key, [Cell("Source", "text"), Cell("–", "name")], {"row": "Source"}
     for each in experiment.replays:
         yield (
             each.name,

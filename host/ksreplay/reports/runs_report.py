@@ -36,7 +36,7 @@ _READING_NOTES = (
         "A test row that lost a key counts as rejected. The last column gives the mean EER without such "
         "rows, which makes a lossy link look better than it is.",
     ),
-    ("Links.", "They are models. The last section gives each one’s settings and what they rest on."),
+    ("Links.", "Each is a model that the board adds to the path. The last section has their settings."),
 )
 
 
