@@ -16,8 +16,13 @@ class Remarks:
             self._messages[message] = None
             self._warn(message)
 
+    def about(self, name: str, message: str) -> None:
+        """What was already said of the dataset is not said again of each run."""
+        if message not in self._messages:
+            self(f"{name}: {message}")
+
     def alerts(self) -> list[str]:
-        return ["There were warnings, which the first section lists."] if self._messages else []
+        return ["There were warnings, which report.html lists first."] if self._messages else []
 
     def sections(self) -> list[Section]:
         return (

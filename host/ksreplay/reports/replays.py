@@ -10,7 +10,11 @@ from ksreplay.datasets import Dataset, Warn
 from ksreplay.reports.page import Cell, Heading, Record, Table, counted
 from ksreplay.result import Run
 
-_CLOCKS = {"virtual": "the virtual clock", "realtime": "the real clock", "remote": "a remote board’s clock"}
+_CLOCKS = {
+    "virtual": "the virtual clock",
+    "realtime": "the real clock in QEMU",
+    "remote": "a remote board’s clock",
+}
 VIRTUAL_CLOCK = (
     "On the virtual clock a clean link returns the source by construction. Such a replay checks the "
     "firmware’s logic, and measures no hardware and no real network."

@@ -43,10 +43,18 @@ def _identity(source: Dataset, first: Options) -> dict[str, Any]:
 
 
 async def _replay(
-    dataset: datasets.Source, source: Dataset, cells: list[Options], progress: Progress | None, warn: Warn
+    dataset: datasets.Source,
+    source: Dataset,
+    cells: list[Options],
+    progress: Progress | None,
+    remarks: Remarks,
 ) -> dict[str, Replay]:
     is_pipe = not (isinstance(dataset, TimingTable) or dataset in datasets.NAMED or _is_stored(Path(dataset)))
-    replays = {}
+    replays: dict[str, Replay] = {}
+
+    def warn(message: str) -> None:
+        remarks.about([*paths.PATHS][len(replays)], message)
+
     async for run in send_each(source.table if is_pipe else dataset, cells, progress, warn):
         if run.manifest["dataset"]["sha256"] != source.sha256:
             raise KsError(f"{source.name} changed while it was replayed. Start again with another --out.")
