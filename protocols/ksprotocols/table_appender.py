@@ -1,7 +1,9 @@
 """Adds typings to a table file one at a time, so that whatever stops a recording loses none of them."""
 
 import contextlib
+import csv
 import fcntl
+import io
 import os
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,6 +34,14 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
+def _is_numbered(file: BinaryIO, rows: int) -> bool:
+    """The reader also takes dates or nothing for numbers, and a closing summary, but not with rows after."""
+    file.seek(0)
+    _, *lines = csv.reader(io.StringIO(file.read().decode(errors="replace"), newline=""))
+    labels = [cells[1:3] for cells in lines if "".join(cells[1:]).strip()]
+    return len(labels) == rows and all(cell.strip().isdigit() for cells in labels for cell in cells)
+
+
 def _present(path: Path, file: BinaryIO, new: TimingTable) -> TimingTable:
     """The file's rows, if rows like `new` can follow them."""
     file.seek(0)
@@ -41,10 +51,12 @@ def _present(path: Path, file: BinaryIO, new: TimingTable) -> TimingTable:
     if not first or (is_ours and not second):
         return new.take(slice(0))
     table = read_table(path, unit="s" if is_ours else None, warn=lambda _: None)
-    if is_ours and not np.median(table.dd_s > _SLOWEST_S):
-        return table
-    if is_ours:
+    if is_ours and np.median(table.dd_s > _SLOWEST_S):
         cause = "its times are not in seconds"
+    elif is_ours and _is_numbered(file, len(table)):
+        return table
+    elif is_ours:
+        cause = "not every line is a typing with its session and rep in digits"
     elif table.text != new.text:
         cause = f"it holds {describe_text(table.text)}, not {describe_text(new.text)}"
     elif (table.hold_s is None) != (new.hold_s is None):

@@ -46,6 +46,8 @@ def test_a_file_from_an_editor_is_continued(tmp_path, content, sessions):
         ("user;DD.a.b;DD.b.c\nann;100;200\n", ROW, "not the headings"),
         (f"{HEAD}\nann,1,1,0.1", ROW, "line 2"),
         (f"{HEAD}\nann,1,1,100,200\n", ROW, "not in seconds"),
+        (f"{HEAD}\nann,monday,1,0.1,0.2\n", ROW, "in digits"),
+        (f"{HEAD}\nann,1,1,0.1,0.2\nann,1,2,0.1,0.2\nMean,,,0.1,0.2\n", ROW, "in digits"),
         ("my notes\n", ROW, "headings"),
     ],
 )
