@@ -17,7 +17,7 @@ from ksanalysis.results import Evaluation
 from ksanalysis.scoring import Scorer, complete
 from ksanalysis.settings import Settings
 from ksanalysis.splits import make_split
-from ksprotocols.columns import key_name, unnamed_text
+from ksprotocols.columns import describe_text, same_keys
 from ksprotocols.errors import Warn
 
 CROSS_CHANNEL_TARGET_FRR = 0.05
@@ -107,10 +107,10 @@ def _check_comparable(enrol: Channel, test: Channel) -> None:
             f"with {min(test.timelines)}. Give each person the same name in both."
         )
     first, second = enrol.table.text, test.table.text
-    if len(first) != len(second) or (first != second and unnamed_text(len(first)) not in (first, second)):
-        keys = [" ".join(map(key_name, text)) for text in (first, second)]
+    # Commands have more hold times than one phrase with as many intervals.
+    if not same_keys(first, second) or len(enrol.feature_names) != len(test.feature_names):
         raise EvaluationError(
-            f"{enrol.name} holds the keys [{keys[0]}] and {test.name} holds [{keys[1]}]. "
+            f"{enrol.name} holds {describe_text(first)}, and {test.name} holds {describe_text(second)}. "
             "Enrol and test on the same phrase."
         )
 

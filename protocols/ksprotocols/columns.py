@@ -67,9 +67,8 @@ def timed_pairs(text: str) -> list[int]:
 
 def same_keys(first: str, second: str) -> bool:
     """Whether tables of these texts may have the same intervals: unnamed keys stand for any."""
-    intervals = len(timed_pairs(first))
-    fits = intervals == len(timed_pairs(second))
-    return first == second or (fits and unnamed_text(intervals + 1) in (first, second))
+    ours, theirs = ([text[start : start + 2] for start in timed_pairs(text)] for text in (first, second))
+    return ours == theirs or (len(ours) == len(theirs) and unnamed_text(len(ours) + 1) in (first, second))
 
 
 def describe_text(text: str) -> str:

@@ -16,6 +16,7 @@ from ksanalysis import (
     splits,
     summarise,
 )
+from ksprotocols.columns import commands_text, unnamed_text
 from ksprotocols.table_writer import write_table
 
 CMU_SHAPE = {"subjects": 4, "sessions": 8, "reps": 50}
@@ -200,6 +201,14 @@ def test_what_cannot_be_evaluated_is_explained(typists, change, options, message
 def test_channels_must_share_the_phrase(typists):
     with pytest.raises(EvaluationError, match="same phrase"):
         evaluate(typists(), "manhattan", test=typists(text="edcba\r"))
+
+
+def test_commands_are_tested_on_a_run_of_unnamed_keys(typists):
+    run = typists(text=unnamed_text(4))
+    commands = replace(run, text=commands_text(["ls", "pwd"]), hold_s=np.c_[run.hold_s, run.hold_s[:, 0]])
+    assert evaluate(commands, "manhattan", test=run).eer == evaluate(run, "manhattan").eer
+    with pytest.raises(EvaluationError, match="the commands 'ls', 'pwd', and table holds 4 unnamed keys"):
+        evaluate(commands, "manhattan", Settings(features="all"), test=run)
 
 
 def test_too_many_subjects_are_refused(typists):

@@ -74,3 +74,7 @@ def test_partly_numbered_columns_are_refused(read, headings):
 def test_unnamed_keys_stand_for_commands_with_as_many_intervals():
     text = commands_text(["ls", "pwd"])
     assert [same_keys(text, other) for other in (unnamed_text(4), unnamed_text(6), "abcd")] == [1, 0, 0]
+
+
+def test_commands_that_were_read_as_one_have_the_same_intervals():
+    assert same_keys(commands_text(["fdisk", "kill", "ls"]), commands_text(["fdiskill", "ls"]))
