@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import replace
+from importlib import util
 
 import numpy as np
 import pytest
@@ -95,6 +96,49 @@ def test_code_that_changed_in_this_process_is_not_cached(typists, monkeypatch):
     assert not missing(typists(), ENSEMBLE)
     monkeypatch.setattr(sources, "_LOADED_NS", 0)  # Every file is now newer than the process.
     assert missing(typists(), ENSEMBLE)
+
+
+_TUNABLE = """
+import enum
+OPTIONS = {"power": 1}
+RATE: float = -0.5
+FILLED = {}
+LISTED = ["a"]
+LISTED.append("b")
+class Kind(enum.Enum):
+    A = 1
+class Net:
+    units = 8
+    fits = 0
+    def fit(self):
+        Net.fits += 1
+"""
+
+
+@pytest.mark.parametrize("change", ["OPTIONS['power'] = 2", "RATE = 0.5", "Net.units = 16"])
+def test_a_setting_changed_in_a_loaded_module_is_noticed(tmp_path, monkeypatch, change):
+    (path := tmp_path / "tunable.py").write_text(_TUNABLE)
+    module = util.module_from_spec(util.spec_from_file_location("tunable", path))
+    module.__loader__.exec_module(module)
+    monkeypatch.setitem(sys.modules, "tunable", module)
+    monkeypatch.setattr(sources, "_LOADED_NS", path.stat().st_ctime_ns)
+    exec("Net().fit(); FILLED[1] = 2", vars(module))
+    assert sources.state_of(sources.Part("module", "tunable")) != sources.EDITED
+    exec(change, vars(module))
+    assert sources.state_of(sources.Part("module", "tunable")) == sources.EDITED
+
+
+@pytest.mark.skipif(not util.find_spec("jax"), reason="JAX comes with the neural extra")
+def test_the_key_tells_whether_jax_can_reach_a_gpu(tmp_path, monkeypatch):
+    jax = sources.Part("library", "jax")
+    for name in ("JAX_PLATFORMS", "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "gpu-1.dist-info").mkdir()
+    (tmp_path / "gpu-1.dist-info" / "entry_points.txt").write_text("[jax_plugins]\nxla_cuda12 = gpu\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "with xla_cuda12" in sources.state_of(jax)
+    monkeypatch.setenv("JAX_PLATFORMS", "cpu")
+    assert "with" not in sources.state_of(jax)
 
 
 @pytest.mark.parametrize("detector", ["sklearn.svm:OneClassSVM", "kmeans(random_state=None)"])

@@ -1,6 +1,7 @@
 """Cells in real worker processes, and on a real Dask cluster."""
 
 import asyncio
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -101,6 +102,12 @@ def test_quick_cells_get_a_worker_only_once_they_take_long(typists, fits, monkey
     shared = evaluate(table, Local, grid=Grid(jobs=2))
     assert len({pid for _, pid in fits()}) == 2
     assert shared.scores().equals(alone.scores()) and shared.unseen.scores().equals(alone.unseen.scores())
+
+
+def test_a_worker_of_the_users_own_pool_computes_alone(typists, fits, monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)  # As in multiprocessing.Pool.
+    assert evaluate(typists(), SLOW, grid=Grid(jobs=2)).eer < 0.5
+    assert {pid for _, pid in fits()} == {os.getpid()}
 
 
 @pytest.fixture

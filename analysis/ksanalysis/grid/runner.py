@@ -1,6 +1,7 @@
 """Hands out cells. The caller's thread computes too, and one more thread looks after each pool."""
 
 import math
+import multiprocessing
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -49,6 +50,8 @@ class Runner:
         self._jobs = grid.jobs or cpu_count()
         # Only in a worker is XLA sure to have one thread, so slow cells go there even with one job.
         self._helps = grid.cluster is None and not any(cell.method.recipe.slow for cell in self.missing)
+        if grid.cluster is None and multiprocessing.current_process().daemon:  # It may start no process.
+            self._jobs, self._helps = 1, True
 
     def _name(self, cell: Cell) -> object:
         return (self._cache and cell.key) or cell

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import os
+import pkgutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,8 @@ from importlib import metadata, util
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import NamedTuple
+
+from ksanalysis.grid.literals import Literals, is_patched, literals_of
 
 OURS = ("ksanalysis", "ksprotocols")
 ABSENT, EDITED = "absent", "changed since it was loaded"
@@ -31,7 +34,11 @@ class _Source(NamedTuple):
     digest: str
     imports: list[tuple[str, list[str]]]
     """Each module, perhaps relative, with the names taken from it. Those inside functions too."""
-    constants: dict[str, str]
+    literals: Literals
+
+    @property
+    def constants(self) -> dict[str, str]:
+        return {path[0]: value for path, value in self.literals.items() if len(path) == 1}
 
 
 def _spec(module: str) -> ModuleSpec | None:
@@ -72,7 +79,6 @@ def _parse(content: bytes) -> _Source:
     except (SyntaxError, ValueError):  # A compiled extension.
         return _Source(hashlib.sha256(content).hexdigest(), [], {})
     imports: list[tuple[str, list[str]]] = []
-    stored = []
     for node in ast.walk(tree):
         match node:
             case ast.Import():
@@ -81,15 +87,7 @@ def _parse(content: bytes) -> _Source:
                 imports.append(("." * node.level + (node.module or ""), [each.name for each in node.names]))
             case ast.Expr(value=ast.Constant(value=str()) as docstring):
                 docstring.value, docstring.kind = "", None
-            case ast.Name(ctx=ast.Store()):
-                stored.append(node.id)
-    constants = {}
-    for statement in tree.body:
-        match statement:
-            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=value)):
-                if stored.count(name) == 1:
-                    constants[name] = repr(value)
-    return _Source(hashlib.sha256(ast.dump(tree).encode()).hexdigest(), imports, constants)
+    return _Source(hashlib.sha256(ast.dump(tree).encode()).hexdigest(), imports, literals_of(tree))
 
 
 def _replaced(module: str) -> bool:
@@ -107,9 +105,8 @@ def _source(module: str) -> _Source:
     if spec and spec.origin:
         with suppress(OSError):
             source = _parse(Path(spec.origin).read_bytes())
-            live = getattr(sys.modules.get(module), "__dict__", {})
-            patched = any(repr(live[name]) != each for name, each in source.constants.items() if name in live)
-            return source._replace(digest=EDITED, constants={}) if patched or _replaced(module) else source
+            patched = is_patched(source.literals, getattr(sys.modules.get(module), "__dict__", {}))
+            return source._replace(digest=EDITED, literals={}) if patched or _replaced(module) else source
     return _Source(ABSENT, [], {})
 
 
@@ -122,13 +119,25 @@ def _release(library: str) -> str:
     return " ".join(versions)
 
 
+def _accelerators() -> str:
+    """The plug-ins through which JAX would reach a GPU, whose sums differ from a CPU's."""
+    if os.getenv("JAX_PLATFORMS") == "cpu" or os.getenv("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return ""
+    folder = _spec("jax_plugins")
+    found = pkgutil.iter_modules((folder and folder.submodule_search_locations) or [])
+    names = {each.name for each in found} | {each.name for each in metadata.entry_points(group="jax_plugins")}
+    return "".join(f" with {name}" for name in sorted(names))
+
+
 def _version(library: str) -> str:
     if _spec(library) is None:
         return ABSENT
     if _replaced(library):
         return EDITED
-    switches = [(name, os.getenv(f"JAX_{name}")) for name in _JAX_NUMERICS if library == "jax"]
-    return _release(library) + "".join(f" {name}={value}" for name, value in switches if value)
+    if library != "jax":
+        return _release(library)
+    switches = [f" {name}={value}" for name in _JAX_NUMERICS if (value := os.getenv(f"JAX_{name}"))]
+    return _release(library) + _accelerators() + "".join(switches)
 
 
 def state_of(part: Part) -> str:
