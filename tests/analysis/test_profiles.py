@@ -1,20 +1,27 @@
 """Profiles: what they score, how they are stored, and what their thresholds achieve."""
 
+import asyncio
 import json
+import shlex
+import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+import ksreplay
 from boards import table_of
-from ksanalysis import Fusion, Settings, detector_names, evaluate, make_detector, read_table
+from ksanalysis import Fusion, Settings, detector_names, evaluate, read_table
 from ksanalysis.detectors import density, registry
 from ksanalysis.errors import ProfileError
 from ksanalysis.profiles import enroll, file, load_profile, save_profile
 from ksprotocols.errors import KsError
+from ksprotocols.table_writer import write_table
+from ksreplay.cli import cli
 from ksreplay.datasets import sample
 
 SAMPLE = sample.generate("abc\r")
@@ -34,7 +41,7 @@ def edited(tmp_path, **changes):
 @pytest.mark.parametrize("name", [name for name in detector_names() if not registry.is_foreign(name)])
 def test_scores_are_the_same_after_saving_and_loading(name, tmp_path):
     options = {"detector": name.replace("ensemble", "ensemble(steps=5)"), "features": "all", "warn": print}
-    if make_detector(name).slow:
+    if name.startswith(("siamese", "cnn")):
         with pytest.raises(ProfileError, match="slow to train"):
             enroll(SMALL, SUBJECT, **options)
         return
@@ -53,10 +60,44 @@ def test_a_profile_of_format_1_opens():
     assert [each.accepted for each in decisions[:2]] == [True, False]
 
 
-def test_other_scores_than_at_enrolment_are_refused(monkeypatch):
+def test_other_scores_than_at_enrolment_are_refused_until_it_is_renewed(monkeypatch, tmp_path):
     monkeypatch.setattr(density, "_SLIP_DENSITY", 0.036)
-    with pytest.raises(ProfileError, match="scores differently"):
-        load_profile(FORMAT_1)
+    shutil.copy(FORMAT_1, path := tmp_path / "my profile.json")
+    with pytest.raises(ProfileError, match="scores differently") as refusal:
+        load_profile(path)
+    advice = shlex.split(str(refusal.value).partition("rows: ksreplay")[2])
+    assert CliRunner().invoke(cli, advice, catch_exceptions=False).exit_code == 0
+    old, new = (json.loads(each.read_text()) for each in (FORMAT_1, path))
+    changed = {name for name in old if old[name] != new[name]}
+    assert changed - {"versions", "threshold"} == {"check_scores", "sha256"}
+    assert load_profile(path).threshold == new["threshold"]
+
+
+def test_a_profile_is_enrolled_again_with_its_own_settings_or_others(tmp_path):
+    options = {"detector": "ensemble(steps=5)", "features": "all", "fusion": Fusion("max", 2), "seed": 3}
+    save_profile(enroll(SMALL, SUBJECT, target_frr=0.4, warn=print, **options), old := tmp_path / "old.json")
+    asyncio.run(ksreplay.enroll(old, profile=tmp_path / "new.json", warn=print))
+    assert (tmp_path / "new.json").read_text() == old.read_text()
+    other = asyncio.run(ksreplay.enroll(old, profile=old, replace=True, detector="svm", warn=print))
+    assert (other.model.detector, other.target_frr, other.model.others) == ("svm", 0.4, [])
+
+
+def test_only_a_profile_is_replaced(tmp_path):
+    write_table(SMALL, path := tmp_path / "recording.csv")
+    with pytest.raises(KsError, match="is no profile"):
+        asyncio.run(ksreplay.enroll(SMALL, subject=SUBJECT, profile=path, replace=True))
+    assert len(read_table(path)) == len(SMALL)
+
+
+def test_impostors_whom_the_detector_learnt_bring_a_warning():
+    profile = enroll(SMALL, SUBJECT, detector="ensemble(steps=5)", warn=print)
+    with pytest.warns(UserWarning, match="are in the profile"):
+        profile.decide(SMALL.take(SMALL.subjects != SUBJECT))
+
+
+def test_no_attempt_spans_two_subjects():
+    profile = enroll(SMALL, SUBJECT, fusion=Fusion("min", 2, mix_impostors=True), warn=print)
+    assert not profile.decide(LATER.take(LATER.reps == 1), print)
 
 
 @pytest.mark.parametrize("detector", ["planted:Detector", "plugged"])

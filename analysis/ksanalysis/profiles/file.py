@@ -3,19 +3,25 @@
 import hashlib
 import importlib.metadata
 import json
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ksanalysis.arrays import Scores
+from ksanalysis.arrays import Rows, Scores
+from ksanalysis.channels import NamedTable
 from ksanalysis.detectors.base import checked_rows
+from ksanalysis.detectors.scales import Times
 from ksanalysis.errors import ProfileError
 from ksanalysis.fusion import Fusion
-from ksanalysis.profiles.model import Model
+from ksanalysis.profiles.model import Model, enrollable
 from ksanalysis.profiles.profile import Profile
 from ksprotocols.errors import KsError
 from ksprotocols.files import replacing
+from ksprotocols.table import TimingTable, joined
 
 FORMAT = 1
 MAX_BYTES = 64 << 20
@@ -41,10 +47,11 @@ def _digest(fields: dict[str, Any]) -> str:
 def save_profile(profile: Profile, path: Path | str) -> None:
     """Only its owner may read the file."""
     model, fusion = profile.model, profile.fusion
+    libraries = _LIBRARIES + ("jax",) * enrollable(model.detector, model.seed).slow
     fields = {
         "type": _TYPE,
         "format": FORMAT,
-        "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "versions": {name: importlib.metadata.version(name) for name in libraries},
         "subject": profile.subject,
         "text": profile.text,
         "features": profile.features,
@@ -64,6 +71,14 @@ def save_profile(profile: Profile, path: Path | str) -> None:
         raise ProfileError(f"{path} would be over the limit of {MAX_BYTES >> 20} MiB. Enrol on fewer rows.")
     with replacing(Path(path), 0o600) as file:
         file.write(content)
+
+
+def is_profile(path: Path) -> bool:
+    """Whether the file begins as one, as no table does. A pipe is left unread."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(64).lstrip().startswith(b"{")
 
 
 def _fields(path: Path) -> dict[str, Any]:
@@ -105,21 +120,45 @@ def _profile(fields: dict[str, Any]) -> Profile:
     return Profile(subject, text, features, model, held_out, target_frr, fusion, threshold)
 
 
-def load_profile(path: Path | str) -> Profile:
-    """Refuses a profile whose detector no longer gives the scores that it gave at enrolment."""
+@contextmanager
+def _reading(path: Path | str) -> Iterator[dict[str, Any]]:
     fields = _fields(Path(path))
     try:
+        yield fields
+    except KsError as error:
+        raise ProfileError(f"{path}: {error}") from error
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
+        raise ProfileError(f"{path} is damaged ({error!r}). Enrol again.") from error
+
+
+def load_profile(path: Path | str) -> Profile:
+    """Refuses a profile whose detector no longer gives the scores that it gave at enrolment."""
+    with _reading(path) as fields:
         profile = _profile(fields)
         then, now = np.array(fields["check_scores"], float), _check_scores(profile)
         is_same = np.allclose(now, then, _ROUNDING, _NEGLIGIBLE * np.ptp(then[: len(profile.held_out)]))
-        versions = ", ".join(f"{name} {fields['versions'][name]!r}" for name in _LIBRARIES)
-    except KsError as error:
-        raise ProfileError(f"{path}: {error}") from error
-    except (LookupError, TypeError, ValueError, OverflowError) as error:
-        raise ProfileError(f"{path} is damaged ({error!r}). Enrol again.") from error
+        versions = ", ".join(f"{name} {version}" for name, version in fields["versions"].items())
     if not is_same:
+        renewal = shlex.join(["ksreplay", "enroll", str(path), "--profile", str(path), "--replace"])
         raise ProfileError(
-            f"{path}: the detector {profile.model.detector} scores differently now than at enrolment, "
-            f"so the threshold no longer holds. Enrol again, or use what made the profile: {versions}."
+            f"{path}: the detector {profile.model.detector} scores differently now than at enrolment "
+            f"({versions!r}), so the threshold no longer holds. Set a new one from the same rows: {renewal}"
         )
     return profile
+
+
+def _table(profile: Profile, subject: str, rows: Rows) -> TimingTable:
+    dd_s, *more_s = Times.of(rows, profile.model.feature_names)
+    labels = np.full(len(rows), subject), np.ones(len(rows), np.int64), np.arange(1, len(rows) + 1)
+    return TimingTable(profile.text, *labels, dd_s, *(more_s if profile.features == "all" else ()))
+
+
+def stored_enrolment(path: Path | str) -> tuple[NamedTable, dict[str, Any]]:
+    """The dataset and the keywords from which `enroll` makes this profile again, however it scores now."""
+    with _reading(path) as fields:
+        profile = _profile(fields)
+        model, subject = profile.model, profile.subject
+        others = {f"not {subject} {number:05}": rows for number, rows in enumerate(model.others)}
+        table = joined([_table(profile, *each) for each in ({subject: profile.own_rows} | others).items()])
+    kept = {name: getattr(profile, name) for name in ("subject", "features", "target_frr", "fusion")}
+    return NamedTable(str(path), table), kept | {"detector": model.detector, "seed": model.seed}

@@ -47,15 +47,20 @@ class Profile:
         return self.fusion.samples if self.fusion else 1
 
     @property
+    def own_rows(self) -> Rows:
+        """All that were enrolled, oldest first."""
+        return np.concatenate([self.model.train, self.held_out])
+
+    @property
     def expected_frr(self) -> float:
         """The target, or the nearest that the held-out rows can tell, if the typist's rhythm stays."""
         return max(self.target_frr, 1 / (len(self.held_out) // self.samples + 1))
 
     def calibrated(self, fusion: Fusion | None, warn: Warn = warnings.warn) -> Self:
         """The same model with this fusion, and the threshold that the held-out rows give for it."""
-        profile = replace(self, fusion=fusion)
+        profile = replace(self, fusion=fusion and replace(fusion, mix_impostors=False))
         scores, _ = profile._fused(self.model.scores(self.held_out), np.zeros(len(self.held_out), np.intp))
-        rows, needed = len(self.model.train) + len(self.held_out), rows_needed(self.target_frr, fusion)
+        rows, needed = len(self.own_rows), rows_needed(self.target_frr, fusion)
         if not np.isfinite(scores).any():
             raise ProfileError(
                 f"{len(self.held_out)} held-out rows give no score for an attempt of {profile.samples}. "
@@ -103,12 +108,12 @@ class Profile:
         typists = np.concatenate([[0], np.cumsum(changes)])[: len(table)]
         scores, firsts = self._fused(self.model.scores(rows), typists)
         if table.text != self.text:
-            warn(f"the keys are unnamed on one side, and are taken to be {describe_text(self.text)}.")
+            warn(f"typings of {describe_text(table.text)} are judged as {describe_text(self.text)}.")
         if left := len(table) - len(scores) * self.samples:
             warn(f"typings that fill no attempt of {self.samples} are not judged: {left:,}.")
-        enrolled = {row.tobytes() for row in (*self.model.train, *self.held_out)}
+        enrolled = {row.tobytes() for part in (*self.model.others, self.own_rows) for row in part}
         if known := sum(row.tobytes() in enrolled for row in rows):
-            warn(f"{known:,} of these typings were enrolled, so their scores show nothing.")
+            warn(f"{known:,} of these typings are in the profile, so their scores show nothing.")
         labels = (each[firsts].tolist() for each in (subjects, table.sessions, table.reps))
         return [*map(Decision, *labels, scores.tolist(), (scores <= self.threshold).tolist())]
 

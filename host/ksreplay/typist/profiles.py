@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ksanalysis import profiles
-from ksanalysis.channels import NamedTable
+from ksanalysis.channels import Named, NamedTable
 from ksanalysis.profiles import Profile
 from ksprotocols.errors import KsError
+from ksprotocols.table import TimingTable
 from ksreplay import datasets
 from ksreplay.options import File
 from ksreplay.typist.selection import Selection
@@ -28,6 +29,17 @@ async def open_profile(profile: Profile | File | None) -> Profile:
     return await asyncio.to_thread(profiles.load_profile, profile_path(profile))
 
 
+def _source(dataset: datasets.Source, unit: str | None, warn: datasets.Warn) -> tuple[Named, dict[str, Any]]:
+    """The rows, and the settings that come with them."""
+    if (
+        isinstance(dataset, TimingTable)
+        or dataset in datasets.NAMED
+        or not profiles.is_profile(Path(dataset))
+    ):
+        return datasets.load(dataset, unit=unit, warn=warn), {}
+    return profiles.stored_enrolment(Path(dataset))
+
+
 async def enroll(
     dataset: datasets.Source,
     *,
@@ -40,17 +52,23 @@ async def enroll(
     warn: datasets.Warn = warnings.warn,
     **settings: Any,
 ) -> Profile:
-    """Does what `ksreplay enroll` does; `settings` are those of `ksanalysis.profiles.enroll`."""
+    """Does what `ksreplay enroll` does; `settings` are those of `ksanalysis.profiles.enroll`.
+
+    If `dataset` is a profile, its rows are enrolled again, with its own settings for those left out or None.
+    """
     path = profile_path(profile)
+    if path.exists() and path.stat().st_size and not profiles.is_profile(path):
+        raise KsError(f"{path} exists and is no profile. Delete it, or name another file with --profile.")
     if path.exists() and not replace:
         raise KsError(f"{path} exists. Add --replace, or name another file with --profile.")
 
     def work() -> Profile:
-        source = datasets.load(dataset, unit=unit, warn=warn)
+        source, stored = _source(dataset, unit, warn)
         Selection(subject, sessions).of(source.name, source.table)  # Others' rows must not hide a gap.
         chosen = NamedTable(source.name, Selection(sessions=sessions).of(source.name, source.table))
         others = None if background is None else datasets.load(background, unit=unit, warn=warn)
-        return profiles.enroll(chosen, subject, background=others, warn=warn, **settings)
+        given = {name: value for name, value in dict(settings, subject=subject).items() if value is not None}
+        return profiles.enroll(chosen, background=others, warn=warn, **stored | given)
 
     enrolled = await asyncio.to_thread(work)
     if profile is None:
