@@ -67,8 +67,8 @@ async def enroll(
         Selection(subject, sessions).of(source.name, source.table)  # Others' rows must not hide a gap.
         chosen = NamedTable(source.name, Selection(sessions=sessions).of(source.name, source.table))
         others = None if background is None else datasets.load(background, unit=unit, warn=warn)
-        given = {name: value for name, value in dict(settings, subject=subject).items() if value is not None}
-        return profiles.enroll(chosen, background=others, warn=warn, **stored | given)
+        stored |= {name: each for name, each in dict(settings, subject=subject).items() if each is not None}
+        return profiles.enroll(chosen, background=others, warn=warn, **stored)
 
     enrolled = await asyncio.to_thread(work)
     if profile is None:
