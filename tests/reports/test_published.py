@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ksanalysis import Grid, NamedTable, read_table
-from ksreplay.reports import latex, paper_page
+from ksreplay.reports import latex, paper_page, paper_summary
 from ksreplay.reports.paper_tables import Findings, paper_table
 from ksreplay.reports.published import SOURCE, Published, is_cmu, paper
 from ksreplay.reports.replays import Origin
@@ -81,6 +81,13 @@ def test_a_quoted_system_stays_a_quotation(findings):
     assert not any("value" in record for record in quoted)
 
 
+def test_the_summary_does_not_count_quotations_as_cnn_detects(findings):
+    records = rows_of(findings, "altwaijry", "altwaijry-5")[0].records
+    *_, (_, text) = paper_summary._against_the_papers(records)
+    assert "2 of 2 that Altwaijry quotes" in text
+    assert "CNN-Detect has no figure" in text
+
+
 @pytest.mark.parametrize(
     ("theirs", "ours", "differs"),
     [
@@ -102,6 +109,18 @@ def test_chance_explains_only_a_small_difference():
     assert paper("fide").explanation(request, 0.05) is None
 
 
+def test_nagle_does_not_explain_a_network_that_differs_without_it():
+    request = {"name": "fide-2", "data": "tcp-nagle-lan", "detector": "nn-standard"}
+    assert "Nagle" not in paper("fide").explanation(request, 0.55)
+
+
+def test_altwaijrys_eers_are_false_reject_rates_as_the_note_says():
+    rates, counts = (paper("altwaijry").table(f"altwaijry-{number}")["rows"] for number in (3, 4))
+    for rate, count in zip(rates, counts, strict=True):
+        _, rejected, _, accepted = count["published"]
+        assert rate["published"][0] == round(rejected / (rejected + accepted), 3)
+
+
 def test_the_numbers_are_the_papers(shared):
     def printed(file, pattern):
         return re.findall(pattern, (shared / "papers" / file).read_text(), re.MULTILINE)
@@ -121,6 +140,8 @@ def test_the_numbers_are_the_papers(shared):
     assert same([values for _, *values in counts], stored("altwaijry", "altwaijry-4"))
     systems = printed("altwaijry-2020.txt", r"(?:\]|Detect) (0\.\d{3}) (0\.\d{3}|N/A)$")
     assert same(np.strings.replace(systems, "N/A", "nan"), stored("altwaijry", "altwaijry-5"))
+    wang = printed("wang-2024.txt", r"^(?:Scaled Manhattan Distance|New Distance Metric) \((\S+), (\S+)\)")
+    assert same(wang, stored("wang", "wang-3"))
     fused = np.array(printed("wang-2024.txt", r"^[2-5]" + r" \((\S+), (\S+)\)" * 3 + "$")[4:]).reshape(
         4, 3, 2
     )

@@ -13,7 +13,7 @@ from ksanalysis import Grid, evaluate
 from ksprotocols.table_writer import write_table
 from ksreplay import KsError, datasets
 from ksreplay.reports import folder
-from ksreplay.reports.page import Page
+from ksreplay.reports.page import Cell, Heading, Page, Section, Table
 
 SWEEP = 'dataset = "typists.csv"\ntransports = ["udp"]\nlinks = ["slots500", "lossy.toml"]\nout = "sweep"\n'
 
@@ -24,6 +24,15 @@ class Broken:
 
     def decision_function(self, rows):
         return rows[:, 0]
+
+
+class Backwards(Broken):
+    def fit(self, rows):
+        self.mean = rows.mean(axis=0)
+        return self
+
+    def decision_function(self, rows):
+        return -abs(rows - self.mean).sum(axis=1)
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +82,37 @@ def test_the_command_reports_a_sweep(ksreplay, home):
     assert lines["Source", "eer"] < lines["udp on slots500 (fitted)", "eer"]
     assert (home / "report/figures/eer-by-link-1.pdf").read_bytes().startswith(b"%PDF")
 
+    (mine := home / "report/tables/mine.tex").write_text("mine")
+    with (home / "report/report.tex").open("a") as file:
+        file.write("\\input{tables/mine.tex}\n")
     folder.write(Page("Later", "", [], []), home / "report")
-    assert not [*home.glob("report/*/*")]
+    assert [*home.glob("report/*/*")] == [mine]
+
+
+def test_no_file_of_a_report_names_the_home_folder(home, monkeypatch):
+    monkeypatch.setenv("HOME", "/home/typist")
+    name = "/home/typist/data.csv"
+    table = Table("t", "T", f"Data: {name}", [Heading("H")], [[Cell(name)]], records=[{"dataset": name}])
+    folder.write(Page("P", name, [], [Section("S", [table])]), home / "report")
+    for path in (home / "report").rglob("*.*"):
+        assert "typist" not in path.read_text()
+        assert "/data.csv" in path.read_text()
+
+
+def test_links_that_share_only_a_name_are_not_pooled(blocks, home):
+    other = shutil.copytree(home / "sweep/udp_lossy_seed0", home / "kept/runs/other")
+    edit(other, link={"name": "lossy", "source": "", "settings": {"loss_percent": 30}})
+    errors = blocks("sweep/udp_lossy_seed0", "kept")[-1]
+    assert [text.get_text() for text in errors.panels[0].axes[0].texts] == [
+        "udp on lossy #1",
+        "udp on lossy #2",
+    ]
+
+
+def test_a_detector_that_is_worse_than_guessing_gets_a_warning(blocks):
+    warnings = []
+    blocks("sweep/udp_lossy_seed0", detectors=[f"{__name__}:Backwards"], warn=warnings.append)
+    assert any("above 0.5" in warning for warning in warnings)
 
 
 def test_a_source_counts_only_with_the_right_checksum(blocks, home):
@@ -121,7 +159,7 @@ def test_what_is_no_run_and_what_is_not_ours_are_refused(blocks, home):
         with pytest.raises(KsError, match=message):
             blocks(*runs, **options)
     (home / "results.csv").write_text("mine")
-    with pytest.raises(KsError, match="is not from a report of ours"):
+    with pytest.raises(KsError, match=r"no report\.tex of ours"):
         blocks("sweep", out=".")
     edit(home / "sweep/udp_lossy_seed0", link={})
     with pytest.raises(KsError, match="is damaged: it lacks link"):

@@ -18,7 +18,8 @@ import ksreplay
 from ksanalysis import NEURAL_DETECTORS, Grid, evaluate
 from ksprotocols.table_writer import write_table
 from ksreplay import KsError, datasets
-from ksreplay.reports import folder, networks, paper_page, provenance
+from ksreplay.reports import folder, networks, paper_page, paths, provenance, replaying, reproduction
+from ksreplay.reports.remarks import Remarks
 
 NAMES = ["=1+1 $\\x$ <img src=x onerror=alert(1)>", "_a&b%#{}^~[中]", "synthetic-" + "w" * 80]
 FILE = "=<b>$a_b$.csv"
@@ -169,21 +170,81 @@ def test_resuming_refuses_another_experiment(report, change, named):
         reproduce(**change)
 
 
-def test_resuming_refuses_other_code(report, monkeypatch, tmp_path):
+def replayed(place, warn=pytest.fail, **options):
+    cells = paths.options_of(place, **options)
+    replayer = replaying.Replayer.claim(place, datasets.load(FILE), cells, Remarks(warn))
+    return asyncio.run(replayer.run(FILE, None))
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.fixture
+def stored(report, tmp_path):
+    """As another release left it, with the record in its first form."""
+    place = shutil.copytree(report.folder, tmp_path / "stored")
+    record = {"format": 1, "dataset_checksum": datasets.load(FILE).sha256, "text": None, "unit": None}
+    record |= {"seed": 0, "board": "virtual", "tap": None, "interface": None}
+    (place / "reproduce.json").write_text(json.dumps(record | {"replay_code": "old", "firmware": "old"}))
+    return place
+
+
+def test_an_edit_changes_the_code_digest(tmp_path):
     (tmp_path / "sender.py").write_text("a = 1")
     before = provenance.code_digest([tmp_path])
     (tmp_path / "sender.py").write_text("a = 2")
     assert provenance.code_digest([tmp_path]) != before
-    monkeypatch.setattr(provenance, "replay_code", lambda: before)
-    with pytest.raises(KsError, match="its replay code was"):
-        reproduce()
+
+
+def test_finished_runs_outlive_their_release_and_their_board(stored, unwritten, monkeypatch):
+    edit(stored / "reproduce.json", board="127.0.0.1:1")
+    monkeypatch.setattr("ksreplay.sweeps.send", lambda *_, **__: pytest.fail("a board was asked"))
+    (stored / "results.csv").write_text("detector,value\nsiamese-gru,0.1\nsiamese-lstm,\n")
+    warnings = []
+    page = reproduce(out=stored, board="127.0.0.1:1", warn=warnings.append)
+    facts = dict(page.sections[-2].blocks[0].items)
+    assert all(re.search(r"by ksreplay \S+ \(code old\)", facts[f"Run {name}"]) for name in paths.PATHS)
+    [warning] = warnings
+    assert "has figures for siamese-gru, and" in warning
+
+
+def test_an_unfinished_run_never_mixes_code(stored):
+    edit(stored / "runs/tcp/run.json", status="interrupted")
+    with pytest.raises(KsError, match="runs/tcp: another release of ksreplay began it"):
+        replayed(stored)
+    shutil.rmtree(stored / "runs/tcp")
+    for _ in range(2):
+        warnings = []
+        codes = {name: replay.code for name, replay in replayed(stored, warnings.append).items()}
+        assert codes == dict.fromkeys(paths.PATHS, "old") | {"tcp": provenance.replay_code()}
+        assert "not all replayed by the same release" in warnings[0]
+    (stored / "runs/udp/timings.csv").unlink()
+    with pytest.raises(KsError, match="runs/udp: another release"):
+        replayed(stored)
+
+
+def test_a_run_that_was_cut_short_or_swapped_is_refused(stored):
+    table = stored / "runs/udp/timings.csv"
+    table.write_text("".join(table.read_text().splitlines(keepends=True)[:-1]))
+    warnings = []
+    with pytest.raises(KsError, match="runs/udp: its table does not have the dataset’s 24 rows"):
+        replayed(stored, warnings.append)
+    assert "23 of the 24 rows sent" in warnings[0]
+    shutil.copytree(stored / "runs/tcp", stored / "runs/udp", dirs_exist_ok=True)
+    with pytest.raises(KsError, match="runs/udp: it is tcp on lan"):
+        replayed(stored)
+
+
+def test_the_command_on_the_page_keeps_the_phrase_secret(home):
+    assert "go on" not in reproduction._command(datasets.load(FILE), home, {"text": "go on"}, [])
 
 
 def test_the_record_of_a_reproduction_is_format_1(report):
     record = json.loads((report.folder / "reproduce.json").read_text())
     assert record["format"] == 1
-    assert (
-        " ".join(record) == "format dataset_checksum text unit seed board tap interface replay_code firmware"
+    assert " ".join(record) == (
+        "format dataset_checksum text unit seed board tap interface replay_code firmware earlier_code"
     )
 
 

@@ -11,7 +11,7 @@ from ksreplay.reports import panels, published
 from ksreplay.reports.page import Figure, Omission
 from ksreplay.reports.paper_tables import Findings
 from ksreplay.reports.published import SOURCE, Paper, Spec
-from ksreplay.reports.replays import Origin, Replay
+from ksreplay.reports.replays import Origin, Replay, link_names
 from ksreplay.reports.trials import Trial
 
 _MOST_CURVES, _MOST_BARS = 10, 40
@@ -20,14 +20,14 @@ NOISE_SCALES = {"dataset": "the dataset’s power", "row": "each row’s power"}
 
 
 def timing_errors(name: str, origin: Origin, replays: Sequence[Replay]) -> Figure | Omission:
-    """Runs that share a label, such as the seeds of a sweep, are pooled."""
+    """Runs that share a path, such as the seeds of a sweep, are pooled."""
     title = "Distribution of the timing error"
     parts: dict[str, list[Seconds]] = {}
-    clocks = {replay.clock for replay in replays}
+    links, clocks = link_names(replays), {replay.clock for replay in replays}
     for replay in replays:
         if pair := replay.comparison:
             errors_us = np.abs(pair.observed.dd_s - pair.source.dd_s)[~np.isnan(pair.source.dd_s)] * 1e6
-            label = replay.label + f", {replay.clock}" * (len(clocks) > 1)
+            label = f"{replay.transport} on {links[replay.name]}" + f", {replay.clock}" * (len(clocks) > 1)
             parts.setdefault(label, []).append(errors_us.round(3))
     if not parts:
         return Omission(title, "it takes the dataset that was sent. Name that with --source.")

@@ -12,7 +12,7 @@ from ksprotocols.files import replacing
 from ksprotocols.table_writer import guard_text
 from ksreplay.reports import latex
 from ksreplay.reports.html import as_html
-from ksreplay.reports.page import Figure, Page, Record, Table
+from ksreplay.reports.page import Figure, Page, Record, Table, without_home
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +67,10 @@ def check_writable(folder: Path) -> None:
         raise KsError(f"{folder} is a file, and a report is a folder. Choose another --out.")
     for name in () if _earlier_document(folder) else (HTML, RESULTS, LATEX, "tables", "figures"):
         if (folder / name).exists():
-            raise KsError(f"{folder / name} exists and is not from a report of ours. Choose another --out.")
+            raise KsError(
+                f"{folder / name} exists, and no {LATEX} of ours shows that a report made it. Move it away, "
+                "or choose another --out."
+            )
 
 
 def _as_csv(records: list[Record]) -> str:
@@ -75,7 +78,8 @@ def _as_csv(records: list[Record]) -> str:
     writer = csv.DictWriter(text, _COLUMNS)  # Its default line end makes it quote a lone CR, too.
     writer.writeheader()
     for record in records:
-        writer.writerow({name: guard_text(v) if isinstance(v, str) else v for name, v in record.items()})
+        texts = {name: guard_text(without_home(v)) for name, v in record.items() if isinstance(v, str)}
+        writer.writerow(record | texts)
     return text.getvalue()
 
 

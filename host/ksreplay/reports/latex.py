@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from ksreplay.reports.page import Cell, Figure, Heading, Page, Table, code_point, printable
 
 SIGNATURE = "% Written by ksreplay."
+_OWN_FILE = "% The next report here replaces this file, and "
 _LONG_ROWS = 40
 _COMMANDS = {each: f"\\{each}" for each in "#$%&_{}"} | {
     "\\": r"\textbackslash{}",
@@ -129,7 +130,8 @@ def panel_files(figure: Figure) -> list[str]:
 
 
 def files_named_in(document: str) -> list[str]:
-    return re.findall(r"\{((?:tables|figures)/[\w-]+\.(?:tex|pdf))\}", document)
+    """Those that the report wrote, and none that its owner has since added to the document."""
+    return re.findall(rf"^{_OWN_FILE}((?:tables|figures)/[\w-]+\.(?:tex|pdf))$", document, re.MULTILINE)
 
 
 def _figure(figure: Figure) -> Iterator[str]:
@@ -150,9 +152,11 @@ def document_source(page: Page) -> str:
         rf"\section*{{{escape(page.title)}}}",
         *(escape(text) + r"\par" for text in (page.subtitle, *page.alerts)),
     ]
+    files = []
     for number, block in enumerate((each for each in page.blocks() if isinstance(each, Table | Figure)), 1):
+        files += [table_file(block)] if isinstance(block, Table) else panel_files(block)
         # LaTeX keeps only so many floats waiting, and a long table would overtake them.
         if number % 12 == 0 or (isinstance(block, Table) and len(block.rows) > _LONG_ROWS):
             lines.append(r"\clearpage")
         lines += [rf"\input{{{table_file(block)}}}"] if isinstance(block, Table) else _figure(block)
-    return "\n".join([*lines, r"\end{document}", ""])
+    return "\n".join([*lines, r"\end{document}", *(_OWN_FILE + file for file in files), ""])

@@ -1,14 +1,17 @@
 """The slow networks of a reproduction: which to train, and how long that should take."""
 
+import csv
 import dataclasses
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from joblib import cpu_count
 
 from ksanalysis import NEURAL_DETECTORS, Grid, NamedTable, make_detector
 from ksreplay.datasets import Dataset
 from ksreplay.errors import OptionError
+from ksreplay.reports.folder import RESULTS
 from ksreplay.reports.page import counted
 from ksreplay.reports.published import SOURCE
 from ksreplay.reports.trials import Bench, Trial
@@ -34,6 +37,15 @@ def choose(names: Iterable[str]) -> list[str]:
             raise OptionError(f"there is no network {name!r}. Choose from {', '.join(NEURAL_DETECTORS)}.")
         make_detector(name)  # Without JAX, this says how to install it.
     return chosen
+
+
+def shown_in(folder: Path) -> list[str]:
+    """The networks that the folder's report has figures for."""
+    if not (folder / RESULTS).is_file():
+        return []
+    with (folder / RESULTS).open(encoding="utf-8", errors="replace", newline="") as file:
+        computed = {line.get("detector") for line in csv.DictReader(file) if line.get("value")}
+    return [name for name in NEURAL_DETECTORS if name in computed]
 
 
 def _missing(

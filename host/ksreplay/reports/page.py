@@ -1,5 +1,7 @@
 """What a report says, in no particular format. Every string is plain text, which each writer escapes."""
 
+import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -83,9 +85,16 @@ class Page:
         return (block for section in self.sections for block in section.blocks)
 
 
+def without_home(text: str) -> str:
+    """A report is for sharing, also in blind review, and a home folder names its owner."""
+    home = os.environ.get("HOME", "").rstrip("/")
+    return re.sub(rf"(?<![\w/.]){re.escape(home)}(?=/)", "~", text) if home else text
+
+
 def printable(text: str) -> str:
-    """Shows control characters, which XML and TeX cannot hold, by their numbers."""
-    return "".join(each if each.isprintable() or each == "\xa0" else code_point(each) for each in text)
+    """Hides the home folder, and shows control characters, which XML and TeX cannot hold, by number."""
+    shown = without_home(text)
+    return "".join(each if each.isprintable() or each == "\xa0" else code_point(each) for each in shown)
 
 
 def code_point(character: str) -> str:

@@ -44,9 +44,8 @@ def _wang(findings: Findings) -> Iterator[Block]:
 def _papers(findings: Findings) -> list[Section]:
     fide, noise_tables = paper("fide"), _noise_tables()
     main: list[Block] = [
-        "A network carries only the times of key presses, so these use down-to-down intervals alone. The "
-        "paper’s Figures 1, 6 and 7 are plots without numbers, so no published value stands beside our "
-        "plots.",
+        "A network carries only the times of key presses, so these use down-to-down intervals alone. We "
+        "have read no values off the paper’s Figures 1, 6 and 7, so none stands beside our plots.",
         *_tables(findings, "fide", "fide-1", "fide-2", "fide-3"),
         figures.one_subjects_roc(fide, findings),
         figures.noise(fide, noise_tables, findings),
@@ -55,11 +54,11 @@ def _papers(findings: Findings) -> list[Section]:
         "“ksreplay noise DATASET --detector siamese-gru” gives the curve of one.",
     ]
     altwaijry = (
-        "CNN-Detect’s published protocol leaks. Its inputs include the session and the repetition, which "
-        "give the impostors away; scaling and oversampling come before the split; and the split ignores "
-        "time. We run it that way, and under the strict protocol of the other tables. A system that the "
-        "paper only quotes is not run here, unless ksreplay has its own implementation. The appendix has "
-        "each subject."
+        "CNN-Detect’s published protocol leaks in three ways. The network is told each row’s session and "
+        "repetition, and every impostor row is among the first of session 1. Test rows take part in scaling "
+        "and oversampling. And they are drawn at random, so it also trains on later typings. We run it that "
+        "way, and under the strict protocol of the other tables. A system that the paper only quotes is not "
+        "run here, unless ksreplay has its own implementation. The appendix has each subject."
     )
     pisani = (
         "Their ten typists’ data is not public, so their table cannot be redone and none of its figures "

@@ -59,10 +59,14 @@ def _against_the_papers(records: Sequence[Record]) -> Iterator[Point]:
         f"The detectors within that margin are {_listed(shares)}. The last was made to match, so it shows "
         "only that a sender which flushes on timers could have produced the column.",
     )
+    wang = [record for record in of("wang") if not record["column"].endswith("mixed")]
+    quoted = [record for record in of("altwaijry") if "quoting" in record["published_in"]]
+    own = [record for record in of("altwaijry") if record not in quoted]
     yield (
         "Against the other papers.",
-        f"Within it are {_agreement(of('wang'))} figures for Wang et al., and {_agreement(of('altwaijry'))} "
-        "for Altwaijry’s Table 5.",
+        f"Within it are {_agreement(wang)} figures for Wang et al., without the “mixed” column, and "
+        f"{_agreement(quoted)} that Altwaijry quotes from Killourhy and Maxion. "
+        + (f"So are {_agreement(own)} of CNN-Detect’s own." if own else "CNN-Detect has no figure of ours."),
     )
 
 

@@ -9,6 +9,7 @@ from ksprotocols.files import replacing
 from ksreplay import runfolder, transports
 from ksreplay.errors import OptionError
 from ksreplay.options import File, Options, check
+from ksreplay.reports.run_finding import open_run
 from ksreplay.result import Run
 
 FORMAT = 1
@@ -25,20 +26,21 @@ PATHS: dict[str, tuple[str, str | None]] = {
 """Each run's transport and link. None is the link that `send` chooses for the board."""
 _SHARED = ("board", "flows", "interface", "tap", "address", "seed", "text", "unit")
 
+Code = dict[str, str]
+"""The digests of what replays: `replay_code` and `firmware`."""
 
-def options_of(folder: Path, key: File | None = None, **shared: Any) -> list[Options]:
-    """All are checked before the first runs."""
-    for name in (
-        shared.keys() - _SHARED
-    ):  # Such as rows, which would set a part of CMU beside published values.
+
+def options_of(folder: Path, key: File | None = None, **shared: Any) -> dict[str, Options]:
+    """All that are yet to finish are checked before the first runs."""
+    for name in shared.keys() - _SHARED:  # `rows` would set a part of CMU beside published values.
         raise OptionError(f"reproduce has no option {name!r}. Of send's it takes key, {', '.join(_SHARED)}.")
-    cells = []
+    cells, done = {}, finished(folder)
     for name, (proto, link) in PATHS.items():
         own_key = key if transports.choose(proto).encrypts else None
-        cells.append(
-            Options(proto=proto, link=link, out=folder / RUNS / name, resume=True, key=own_key, **shared)
-        )
-        check(cells[-1])
+        out = folder / RUNS / name
+        cells[name] = Options(proto=proto, link=link, out=out, resume=True, key=own_key, **shared)
+        if name not in done:
+            check(cells[name])
     return cells
 
 
@@ -47,37 +49,49 @@ def _begun(folder: Path) -> list[Path]:
 
 
 def finished(folder: Path) -> dict[str, Run]:
-    runs = (Run.open(run) for run in _begun(folder) if (run / runfolder.TIMINGS).is_file())
+    runs = (open_run(run) for run in _begun(folder) if (run / runfolder.TIMINGS).is_file())
     return {run.folder.name: run for run in runs if run.status == "complete"}
 
 
-def _check_same(path: Path, wanted: dict[str, Any]) -> None:
+def _began_with(folder: Path, experiment: dict[str, Any], code: Code) -> dict[str, Code]:
+    """The code of each run that has begun, provided that they are of this experiment."""
+    path = folder / MANIFEST
     try:
         before = json.loads(path.read_bytes())
-        newer = before["format"] > FORMAT
-        changes = [
-            (name, before[name], now) for name, now in wanted.items() if not newer and before[name] != now
-        ]
-    except (ValueError, KeyError, TypeError) as error:
+        if before["format"] > FORMAT:
+            raise KsError(
+                f"{path} has format {before['format']}, and this release reads {FORMAT}. Upgrade ksreplay."
+            )
+        changes = [(name, before[name], now) for name, now in experiment.items() if before[name] != now]
+        records = {run.name: before.get("earlier_code", {}).get(run.name, before) for run in _begun(folder)}
+        codes = {name: {part: str(record[part]) for part in code} for name, record in records.items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise KsError(f"{path} is damaged ({error!r}). Choose another --out.") from error
-    if newer:
-        raise KsError(
-            f"{path} has format {before['format']}, and this release reads {FORMAT}. Upgrade ksreplay."
-        )
     for name, then, now in changes:
         raise KsError(
-            f"cannot resume {path.parent}: its {name.replace('_', ' ')} was {then!r} and is now {now!r}, and "
-            "results must not mix. Choose another --out."
+            f"cannot resume {folder}: its {name.replace('_', ' ')} was {then!r} and is now {now!r}, and "
+            "results must not mix. Give the command that began it, or choose another --out."
         )
+    return codes
 
 
-def claim(folder: Path, identity: dict[str, Any]) -> None:
-    """Takes an empty folder, or one that the same reproduction began."""
+def claim(folder: Path, experiment: dict[str, Any], code: Code) -> dict[str, Code]:
+    """Takes an empty folder, or one that the same experiment began. Gives each run's code.
+
+    A finished run outlives the code that made it, and an unfinished one goes on with no other.
+    """
     path = folder / MANIFEST
     if not path.exists() and any(folder.iterdir()):
         raise KsError(f"{folder} holds other files, and no reproduction to resume. Choose another --out.")
-    if _begun(folder):
-        _check_same(path, identity)
-        return
+    began_with = _began_with(folder, experiment, code) if _begun(folder) else {}
+    earlier = {name: own for name, own in began_with.items() if own != code}
+    for name in sorted(earlier.keys() - finished(folder).keys()):
+        raise KsError(
+            f"cannot resume {folder / RUNS / name}: another release of ksreplay began it, and one run's rows "
+            "must not mix code. Finish it with that release, or move that folder away to replay it anew. "
+            "Finished runs are kept."
+        )
+    record = {"format": FORMAT} | experiment | code | {"earlier_code": earlier}
     with replacing(path) as file:
-        file.write(json.dumps({"format": FORMAT} | identity, indent=2).encode() + b"\n")
+        file.write(json.dumps(record, indent=2).encode() + b"\n")
+    return dict.fromkeys(PATHS, code) | earlier

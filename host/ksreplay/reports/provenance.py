@@ -62,7 +62,8 @@ def boards_of(replays: Sequence[Replay]) -> list[str]:
 def of_replays(replays: Sequence[Replay]) -> Iterator[Fact]:
     manifests = [replay.run.manifest for replay in replays]
     legs = [leg for manifest in manifests for leg in manifest["legs"]]
-    yield "Board", _distinct(boards_of(replays)) or "It did not name itself."
+    boards = boards_of(replays)
+    yield "Board", _distinct(boards) or "It did not name itself."
     yield "Clock", _distinct(f"{each['clock']}, with the TCP peer {each['peer']}" for each in manifests)
     yield "Capture point", _distinct(each["capture_point"] for each in manifests)
     versions = (item for leg in legs for item in leg["versions"].items())
@@ -73,6 +74,9 @@ def of_replays(replays: Sequence[Replay]) -> Iterator[Fact]:
         manifest = replay.run.manifest
         facts = [replay.label, f"identity {manifest['run_id']}", f"seed {manifest['options']['seed']}"]
         facts += [f"begun {leg['started']}" for leg in manifest["legs"][:1]]
+        releases = _distinct(f"ksreplay {leg['versions'].get('ksreplay')}" for leg in manifest["legs"])
+        facts += [f"replayed by {releases}" + f" (code {replay.code})" * bool(replay.code)]
+        facts += boards_of([replay]) * (len(boards) > 1)
         facts += [f"timings.csv has SHA-256 {replay.observed.sha256[:16]}…"] if replay.observed else []
         yield f"Run {replay.name}", ", ".join(facts)
 

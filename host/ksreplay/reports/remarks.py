@@ -1,18 +1,19 @@
 """Warnings, which go to the user as they come and onto the page."""
 
+from collections.abc import Sequence
+
 from ksreplay.datasets import Warn
 from ksreplay.reports.page import Points, Section
 
-_SAID_BY_THE_PAGE = ("has an EER above 0.5", "Nagle barely moves")
-
 
 class Remarks:
-    def __init__(self, warn: Warn) -> None:
-        self._warn = warn
+    def __init__(self, warn: Warn, known: Sequence[str] = ()) -> None:
+        """A warning that holds any of the `known` words is dropped, since the page says as much."""
+        self._warn, self._known = warn, known
         self._messages: dict[str, None] = {}
 
     def __call__(self, message: str) -> None:
-        if message not in self._messages and not any(words in message for words in _SAID_BY_THE_PAGE):
+        if message not in self._messages and not any(words in message for words in self._known):
             self._messages[message] = None
             self._warn(message)
 

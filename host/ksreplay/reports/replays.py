@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ksprotocols.errors import TableError
 from ksprotocols.fidelity import MERGED_S, Fidelity
 from ksreplay import datasets, runfolder
 from ksreplay.comparison import Comparison, compare
@@ -31,13 +32,23 @@ class Replay:
     """None until a run that left capturing to the user has been converted."""
     comparison: Comparison | None
     """None also where the source is not at hand."""
+    code: str = ""
+    """The digest of the code that replayed it, which only a reproduction records."""
 
     @classmethod
     def of(cls, name: str, run: Run, source: Dataset | None, warn: Warn) -> "Replay":
         if not (run.folder / runfolder.TIMINGS).is_file():
             return cls(name, run, None, None)
         observed = datasets.load(run.folder, warn=warn)
-        comparison = compare(source.table, observed.table, warn=warn) if source else None
+        if run.status == "complete" and len(observed.table) < (sent := run.manifest["dataset"]["rows"]):
+            warn(
+                f"the table in {run.folder} has {len(observed.table):,} of the {sent:,} rows sent. The "
+                "others count neither as lost nor as rejected, which flatters the link."
+            )
+        try:
+            comparison = compare(source.table, observed.table, warn=warn) if source else None
+        except TableError as error:
+            raise TableError(f"cannot compare {run.folder} with its source: {error}") from error
         return cls(name, run, observed, comparison)
 
     def _rests_on(self, word: str) -> bool:
@@ -88,6 +99,15 @@ class Replay:
             "clock": self.clock,
             "link_seed": manifest["options"]["seed"],
         }
+
+
+def link_names(replays: Sequence[Replay]) -> dict[str, str]:
+    """For each run. Links that share a name and not their settings are numbered."""
+    names = {}
+    for replay in replays:
+        kinds = [*dict.fromkeys(each.link_text for each in replays if each.link == replay.link)]
+        names[replay.name] = replay.link + f" #{kinds.index(replay.link_text) + 1}" * (len(kinds) > 1)
+    return names
 
 
 @dataclass(frozen=True)

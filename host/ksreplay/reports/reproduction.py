@@ -8,64 +8,30 @@ from pathlib import Path
 from typing import Any
 
 from ksanalysis import NEURAL_DETECTORS, Grid, NamedTable
-from ksprotocols.errors import KsError
-from ksprotocols.table import TimingTable
 from ksreplay import datasets, runfolder
 from ksreplay.boards import Virtual
 from ksreplay.datasets import Dataset, Warn
-from ksreplay.firmware.recipe import firmware_id
 from ksreplay.leg import Progress
 from ksreplay.options import File, Options
 from ksreplay.reports import folder, networks, paper_page, paths, provenance
 from ksreplay.reports.paper_tables import Findings
 from ksreplay.reports.published import SOURCE, is_cmu
 from ksreplay.reports.remarks import Remarks
+from ksreplay.reports.replaying import Replayer
 from ksreplay.reports.replays import Origin, Replay
 from ksreplay.reports.trials import Bench
 from ksreplay.sender import together
-from ksreplay.sweeps import send_each
+
+_SAID_BY_THE_PAGE = ("has an EER above 0.5", "Nagle barely moves")
 
 
 def _command(source: Dataset, place: Path, options: dict[str, Any], chosen: list[str]) -> str:
     given = {name: value for name, value in options.items() if value not in (None, getattr(Options, name))}
+    if "text" in given:
+        given["text"] = "PHRASE"  # It may be somebody's password, and the page is for sharing.
     every = set(chosen) == set(NEURAL_DETECTORS)
     words = ["reproduce", source.name, *["--neural"] * every]
     return provenance.command(words, {"out": place, **given, "network": [] if every else chosen})
-
-
-def _identity(source: Dataset, first: Options) -> dict[str, Any]:
-    return {
-        "dataset_checksum": source.sha256,
-        **{name: getattr(first, name) for name in ("text", "unit", "seed", "board", "tap", "interface")},
-        "replay_code": provenance.replay_code(),
-        "firmware": firmware_id(),
-    }
-
-
-async def _replay(
-    dataset: datasets.Source,
-    source: Dataset,
-    cells: list[Options],
-    progress: Progress | None,
-    remarks: Remarks,
-) -> dict[str, Replay]:
-    is_pipe = not (isinstance(dataset, TimingTable) or dataset in datasets.NAMED or _is_stored(Path(dataset)))
-    replays: dict[str, Replay] = {}
-
-    def warn(message: str) -> None:
-        remarks.about([*paths.PATHS][len(replays)], message)
-
-    async for run in send_each(source.table if is_pipe else dataset, cells, progress, warn):
-        if run.manifest["dataset"]["sha256"] != source.sha256:
-            raise KsError(f"{source.name} changed while it was replayed. Start again with another --out.")
-        replays[run.folder.name] = await asyncio.to_thread(Replay.of, run.folder.name, run, source, warn)
-    if len(boards := provenance.boards_of([*replays.values()])) > 1:
-        raise KsError(f"the runs come from {' and '.join(boards)}, and must not mix. Choose another --out.")
-    return replays
-
-
-def _is_stored(path: Path) -> bool:
-    return path.is_file() or path.is_dir()
 
 
 async def reproduce(
@@ -85,9 +51,12 @@ async def reproduce(
     `progress` counts rows, and the grid's own counts evaluations. `announce` is told how long the networks
     should take, before any work.
     """
-    place, remarks, grid = Path(out), Remarks(warn), grid or Grid()
+    place, remarks, grid = Path(out), Remarks(warn, _SAID_BY_THE_PAGE), grid or Grid()
     cells = paths.options_of(place, **options)
-    first, chosen = cells[0], networks.choose(network or (NEURAL_DETECTORS if neural else ()))
+    first, chosen = (
+        next(iter(cells.values())),
+        networks.choose(network or (NEURAL_DETECTORS if neural else ())),
+    )
     source = await asyncio.to_thread(datasets.load, dataset, text=first.text, unit=first.unit, warn=remarks)
     bench = Bench(remarks, {SOURCE: NamedTable(source.name, source.table)})
     trials = paper_page.trials(first.seed)
@@ -98,8 +67,8 @@ async def reproduce(
     early = [trial for trial in quick if trial.data == SOURCE and first.board == Virtual.kind]
     replays: dict[str, Replay] = {}
 
-    async def replay() -> None:
-        replays.update(await _replay(dataset, source, cells, progress, remarks))
+    async def replay(replayer: Replayer) -> None:
+        replays.update(await replayer.run(dataset, progress))
         bench.tables |= {
             name: NamedTable(each.label, each.observed.table)
             for name, each in replays.items()
@@ -115,10 +84,16 @@ async def reproduce(
 
     folder.make(place)
     with runfolder.locked(place):
-        paths.claim(place, _identity(source, first))
+        replayer = Replayer.claim(place, source, cells, remarks)
+        folder.check_writable(place)
+        if dropped := [name for name in networks.shown_in(place) if name not in chosen]:
+            warn(
+                f"the report in {place} has figures for {', '.join(dropped)}, and the new one will say “not "
+                "run”. To keep them, press Ctrl-C and add --neural or --network."
+            )
         if slow:
             announce(await asyncio.to_thread(networks.forecast, slow, source, paths.finished(place), grid))
-        await together(replay(), bench.run(early, dataclasses.replace(grid, progress=None)))
+        await together(replay(replayer), bench.run(early, dataclasses.replace(grid, progress=None)))
         await bench.run(quick, grid)
         if slow and not (place / folder.HTML).exists():  # Something to read during the hours of training.
             await asyncio.to_thread(write, [])

@@ -14,7 +14,8 @@ MAX_RUNS = 500
 _NEEDED = (
     *("status", "run_id", "transport", "clock", "peer", "capture_point", "legs"),
     *("dataset.name", "dataset.sha256", "dataset.rows", "dataset.synthetic"),
-    *("link.name", "link.source", "link.settings", "options.seed", "options.text", "options.unit"),
+    *("link.name", "link.source", "link.settings", "options.proto", "options.seed"),
+    *("options.text", "options.unit"),
 )
 
 
@@ -35,17 +36,19 @@ def _folders(path: Path, warn: Warn) -> list[Path]:
     if path.is_dir() and (inside := sorted(filter(_is_run, path.iterdir()))):
         order = {name: place for place, name in enumerate(sweeps.listed(path))}
         return sorted(inside, key=lambda folder: order.get(folder.name, len(order)))
+    if (path / "runs").is_dir():  # As in a reproduction.
+        return _folders(path / "runs", warn)
     fault = "is not a run" if path.exists() else "does not exist"
     raise KsError(f"{path} {fault}. Name a run folder, a folder of runs, or a sweep’s TOML file.")
 
 
-def _open(folder: Path) -> Run:
+def open_run(folder: Path) -> Run:
     run = Run.open(folder)
     for place in _NEEDED:
         outer, _, inner = place.partition(".")
         value = run.manifest.get(outer)
         if value is None or (inner and not (isinstance(value, dict) and inner in value)):
-            raise KsError(f"{folder / runfolder.MANIFEST} is damaged: it lacks {place}. Leave this run out.")
+            raise KsError(f"{folder / runfolder.MANIFEST} is damaged: it lacks {place}. Do without this run.")
     return run
 
 
@@ -56,14 +59,19 @@ def find_runs(named: Iterable[File | Run], warn: Warn) -> dict[str, Run]:
     if not 0 < len(folders) <= MAX_RUNS:
         raise KsError(f"a report takes 1 to {MAX_RUNS} runs, not {len(folders):,}. Name other runs.")
     above = os.path.commonpath([place.parent for place in folders])
-    return {str(place.relative_to(above)): _open(folder) for place, folder in folders.items()}
+    return {str(place.relative_to(above)): open_run(folder) for place, folder in folders.items()}
+
+
+def is_stored(name: File) -> bool:
+    """Unlike a pipe, it can be read again."""
+    return Path(name).is_file() or Path(name).is_dir()
 
 
 def _is_at_hand(name: str) -> bool:
     """Nothing is downloaded, and no pipe is opened, on the word of a run.json."""
     if name in datasets.NAMED:
         return name != "cmu" or cmu.cached() is not None
-    return Path(name).is_file() or Path(name).is_dir()
+    return is_stored(name)
 
 
 def find_source(run: Run, offered: Iterable[File], warn: Warn) -> tuple[Dataset, File] | None:

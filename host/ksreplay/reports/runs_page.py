@@ -7,7 +7,7 @@ from ksanalysis import Evaluation, Settings
 from ksreplay.datasets import Dataset
 from ksreplay.reports import figures, metrics, panels
 from ksreplay.reports.page import Block, Cell, Figure, Heading, Omission, Record, Table, rate, span
-from ksreplay.reports.replays import Origin, Replay, replay_table
+from ksreplay.reports.replays import Origin, Replay, link_names, replay_table
 from ksreplay.reports.trials import Outcomes, Trial
 
 _METRICS = ("eer", "eer_pooled", "zero_miss_far", "failure_to_acquire_rate", "eer_acquired")
@@ -101,18 +101,9 @@ def _eer_table(experiment: Experiment, rates: Rates, detector: str, number: int)
     return Table(name, title, caption, _HEADINGS, rows, [("", note) for note in notes], records)
 
 
-def _link_names(replays: Sequence[Replay]) -> dict[str, str]:
-    """For each run. Links that share a name and not their settings are numbered."""
-    names = {}
-    for replay in replays:
-        kinds = [*dict.fromkeys(each.link_text for each in replays if each.link == replay.link)]
-        names[replay.name] = replay.link + f" #{kinds.index(replay.link_text) + 1}" * (len(kinds) > 1)
-    return names
-
-
 def _eer_figure(experiment: Experiment, rates: Rates) -> list[Figure]:
     replays = experiment.finished()
-    links, clocks = _link_names(replays), {each.clock for each in replays}
+    links, clocks = link_names(experiment.replays), {each.clock for each in replays}
     points = {
         detector: [
             (links[each.name], each.transport + f", {each.clock}" * (len(clocks) > 1), outcome.eer)
