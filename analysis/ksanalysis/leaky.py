@@ -72,6 +72,11 @@ class LeakyScorer(Scorer):
                 f"the leaky protocol is CNN-Detect's own, and {recipe.name} cannot run under it. Give "
                 "--detector cnn-detect alone, or another --protocol."
             )
+        if "other_rows" in recipe.arguments:
+            raise EvaluationError(
+                "under the leaky protocol one pool of impostor rows both trains and tests, so other_rows has "
+                "no meaning. Leave it out, and give --impostor-rows."
+            )
         names = (*_LABELS, *self.enrol.feature_names)
         return [_LeakyBatch(names, self._labelled_rows, [self._fit(each)], {}) for each in self.split.train]
 

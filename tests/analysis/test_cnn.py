@@ -160,6 +160,7 @@ def test_what_the_leaky_protocol_refuses(table):
     for data, detector, test, message in (
         (table, "kde", None, "kde cannot run under it"),
         (table, "cnn-detect", table, "Leave out --test"),
+        (table, "cnn-detect(other_rows=9)", None, "give --impostor-rows"),
         (lossy, "cnn-detect", None, "8 rows that lack a value"),
         (table.take(slice(240)), "cnn-detect", None, "120 genuine and 5 impostor rows"),
     ):

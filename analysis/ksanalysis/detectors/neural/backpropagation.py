@@ -10,7 +10,7 @@ from jax import Array, lax
 
 from ksanalysis.arrays import Rows
 from ksanalysis.detectors.neural.evolution import Population
-from ksanalysis.detectors.neural.layers import padded
+from ksanalysis.detectors.neural.layers import padded, sigmoid
 
 _UNITS = (2, 3, 1)
 _RATE, _MOMENTUM = 0.75, 0.15
@@ -43,20 +43,12 @@ def _logit(layers: _Layers, row: Array) -> Array:
     units = row[:, None]
     for weights, biases in layers:
         sums: Array = (weights * units[:, None]).sum(axis=0) + biases
-        units = _sigmoid(sums)
+        units = sigmoid(sums)
     return sums[0]
 
 
-@jax.custom_jvp
-def _sigmoid(values: Array) -> Array:
-    return 0.5 * jnp.tanh(0.5 * values) + 0.5  # XLA's tanh is faster than its exp and a division.
-
-
-_sigmoid.defjvps(lambda tangent, output, _: tangent * output * (1 - output))
-
-
 def _error(layers: _Layers, example: Array) -> Array:
-    return 0.5 * (_sigmoid(_logit(layers, example[:-1])) - example[-1]) ** 2
+    return 0.5 * (sigmoid(_logit(layers, example[:-1])) - example[-1]) ** 2
 
 
 @jax.jit

@@ -9,6 +9,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from ksanalysis.detectors.neural.layers import sigmoid
+
 State = tuple[Array, ...]
 """The output first."""
 Gates = tuple[Array, ...]
@@ -25,13 +27,9 @@ class Cell(NamedTuple):
     feedback_bias: bool
 
 
-def _sigmoid(values: Array) -> Array:
-    return 0.5 * jnp.tanh(0.5 * values) + 0.5  # XLA's tanh is faster than its exp and a division.
-
-
 def _gru(driven: Array, fed_back: Array, state: State) -> tuple[State, Gates]:
     units = len(state[0])
-    both = _sigmoid(driven[: 2 * units] + fed_back[: 2 * units])
+    both = sigmoid(driven[: 2 * units] + fed_back[: 2 * units])
     update, reset = jnp.split(both, 2)
     recalled = reset * fed_back[2 * units :]
     candidate = jnp.tanh(driven[2 * units :] + recalled)
@@ -53,7 +51,7 @@ def _gru_backward(gates: Gates, state: State, gradient: State) -> tuple[Array, A
 
 def _lstm(driven: Array, fed_back: Array, state: State) -> tuple[State, Gates]:
     # tanh(x) = 2 sigmoid(2x) - 1, so one pass serves all four gates.
-    gates = _sigmoid((driven + fed_back) * jnp.repeat(jnp.array([1, 1, 2, 1.0]), len(state[0]))[:, None])
+    gates = sigmoid((driven + fed_back) * jnp.repeat(jnp.array([1, 1, 2, 1.0]), len(state[0]))[:, None])
     admit, keep, candidate, emit = jnp.split(gates, 4)
     memory = keep * state[1] + admit * (2 * candidate - 1)
     return (emit * jnp.tanh(memory), memory), (gates,)

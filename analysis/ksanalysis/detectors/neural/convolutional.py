@@ -152,7 +152,7 @@ class Network(NamedTuple):
     moments: Moments
 
     def logits(self, features: Rows) -> Rows:
-        filled = np.pad(features.astype(np.float32), ((0, -len(features) % _BATCH_ROWS), (0, 0)))
+        filled = padded(features.astype(np.float32), _BATCH_ROWS)
         network = jax.device_put(self)
         parts = [_infer(*network, batch) for batch in filled.reshape(-1, _BATCH_ROWS, filled.shape[1])]
         return np.concatenate(parts, dtype=float)[: len(features)]
@@ -185,6 +185,6 @@ def train(
         weights, state, moments = _epoch(weights, state, batches, steps)
         network = Network(weights, moments)
         losses.append(network.loss(validation))
-        if np.argmin(losses) == len(losses) - 1:
+        if all(losses[-1] < earlier for earlier in losses[:-1]):
             best = jax.tree.map(np.array, network)  # The next epoch overwrites the original.
     return best, losses

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from numpy.typing import NDArray
 
 
@@ -10,7 +13,15 @@ def glorot(random: np.random.Generator, outputs: int, inputs: int) -> NDArray[np
     return np.asarray(random.uniform(-1, 1, (outputs, inputs)) * np.sqrt(6 / (outputs + inputs)))
 
 
-def padded(rows: NDArray[Any]) -> NDArray[Any]:
-    """With rows of zeros up to a power of two, so that nearby sizes share one compiled function."""
-    missing = (1 << (len(rows) - 1).bit_length()) - len(rows)
+@jax.custom_jvp
+def sigmoid(values: Array) -> Array:
+    return 0.5 * jnp.tanh(0.5 * values) + 0.5  # XLA's tanh is faster than its exp and a division.
+
+
+sigmoid.defjvps(lambda tangent, output, _: tangent * output * (1 - output))
+
+
+def padded(rows: NDArray[Any], multiple: int | None = None) -> NDArray[Any]:
+    """With rows of zeros up to a multiple, or else a power of two, to compile fewer shapes."""
+    missing = -len(rows) % (multiple or 1 << (len(rows) - 1).bit_length())
     return np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), rows.dtype)])

@@ -37,7 +37,7 @@ class _MLP(Detector):
 
     def fit(self, X: ArrayLike, y: object = None, *, background: Background | None = None) -> Self:
         check_counts(self, "epochs", "other_rows", "generations", "population")
-        self._others = Background.required(background, type(self).__name__).first_rows(self.other_rows)
+        self._others = Background.required(background, "an MLP").first_rows(self.other_rows)
         return super().fit(X)
 
     def _inputs(self, rows: Rows) -> Rows:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.neural import siamese_network as network
+from ksanalysis.detectors.neural.layers import padded
 from ksanalysis.detectors.neural.siamese_network import Design, Running, Typings, Weights
 
 BATCH_ROWS = 32
@@ -35,13 +36,9 @@ class Model(NamedTuple):
     gallery: Typings
 
 
-def _padded(values: NDArray[Any], multiple: int) -> NDArray[Any]:
-    return np.pad(values, [(0, -len(values) % multiple)] + [(0, 0)] * (values.ndim - 1))
-
-
 def gallery_of(plots: Rows) -> Typings:
-    padded = _padded(plots, _GALLERY_PADDING)
-    return Typings(jnp.asarray(padded.T, jnp.float32), jnp.arange(len(padded)) < len(plots))
+    filled = padded(plots, _GALLERY_PADDING)
+    return Typings(jnp.asarray(filled.T, jnp.float32), jnp.arange(len(filled)) < len(plots))
 
 
 def _contrastive_losses(squared_distances: Any, genuine: Any) -> Array:
@@ -52,7 +49,7 @@ _squared_distances = jax.jit(network.squared_distances, static_argnums=0)
 
 
 def squared_distances(design: Design, model: Model, plots: Rows) -> Scores:
-    blocks = _padded(plots, _SCORED_AT_ONCE).astype(np.float32).reshape(-1, _SCORED_AT_ONCE, plots.shape[1])
+    blocks = padded(plots, _SCORED_AT_ONCE).astype(np.float32).reshape(-1, _SCORED_AT_ONCE, plots.shape[1])
     parts = [
         _squared_distances(design, model.weights, model.running, each.T, model.gallery) for each in blocks
     ]
@@ -119,11 +116,11 @@ def epochs(
         design, gallery.shape[1], np.log(genuine / (count - genuine)), random
     )
     model, adam = Model(weights, running, gallery_of(gallery)), _adam(rate).init(weights)
-    padded = jax.device_put(Pairs(*(_padded(each, _PROBE_PADDING) for each in pairs)))
+    filled = jax.device_put(Pairs(*(padded(each, _PROBE_PADDING) for each in pairs)))
     while True:
-        order = _padded(random.permutation(count), _PROBE_PADDING)
+        order = padded(random.permutation(count), _PROBE_PADDING)
         key = jax.random.key(random.integers(2**31))
-        model, adam = _epoch(design, copies, model, adam, rate, padded, order, count, key)
+        model, adam = _epoch(design, copies, model, adam, rate, filled, order, count, key)
         yield model
 
 
