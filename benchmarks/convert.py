@@ -8,16 +8,14 @@ the best wall time of the rounds, in which the programs take turns. Needs tshark
 
 import argparse
 import filecmp
-import os
 import platform
 import subprocess
 import sys
-import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
-KSREPLAY = str(Path(sys.executable).with_name("ksreplay"))
+from processes import KSREPLAY, cost
+
 FIELDS = ("frame.time_epoch", "tcp.srcport", "tcp.dstport", "tcp.seq", "tcp.payload")
 ANALYSIS = (
     "analyze_sequence_numbers",
@@ -27,23 +25,6 @@ ANALYSIS = (
 )
 FORMATS = ("pcap", "pcapng")
 SCALE = 10
-
-
-class Cost(NamedTuple):
-    wall_s: float
-    cpu_s: float
-    peak_mb: float
-
-
-def cost(command: list[str]) -> Cost:
-    started_s = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"failed: {' '.join(command)}")
-    return Cost(
-        time.perf_counter() - started_s, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
-    )
 
 
 def write_copies(dataset: str, copies: int, path: Path) -> None:
