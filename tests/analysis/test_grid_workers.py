@@ -43,13 +43,12 @@ def test_ctrl_c_leaves_no_worker_and_the_next_run_resumes(program, typists, fits
     for subject in ("p003", "p004"):
         (tmp_path / f"hold-{subject}").touch()
     command = subprocess.Popen(
-        [program, "evaluate", table, "--detector", SLOW, "--jobs", "2"],
+        ["env", "--default-signal=INT", program, "evaluate", table, "--detector", SLOW, "--jobs", "2"],
         cwd=Path(held_detectors.__file__).parent,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     wait_until(lambda: len(fits()) == 5 or command.poll() is not None)
     os.killpg(command.pid, signal.SIGINT)

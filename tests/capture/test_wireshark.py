@@ -117,13 +117,14 @@ def test_the_dissector_follows_split_frames_and_merged_keys(tshark, script, save
 
 
 @pytest.mark.usefixtures("tshark")
-def test_pyshark_sees_the_same_intervals(script, save, home, monkeypatch):
+def test_pyshark_sees_the_same_intervals(script, save, home, monkeypatch, request):
     pyshark = pytest.importorskip("pyshark")
     for name, value in home.items():
         monkeypatch.setenv(name, value)
     path = save(replay("udp", TABLE_US))
     options = {"display_filter": "ksreplay.key", "custom_parameters": ["-X", script]}
     times_s = np.zeros((2, 11))
+    request.addfinalizer(lambda: asyncio.set_event_loop_policy(None))  # Drops pyshark's child watcher.
     asyncio.set_event_loop(asyncio.new_event_loop())  # pyshark needs one, and any asyncio.run unsets it.
     with pyshark.FileCapture(path, **options) as packets:
         for packet in packets:
