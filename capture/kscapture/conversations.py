@@ -105,6 +105,7 @@ class _Conversation:
                 self._last_place = max(self._last_place, int(batch.places[stop - 1]))
                 own = self._streams[side].feed(arrivals) if self._streams else [arrivals.piece]
                 pieces += [(side, piece) for piece in own]
+        self.flow.last_ns = max(self._last_ns)
         self._decoder.feed(pieces)
 
     def close(self) -> None:

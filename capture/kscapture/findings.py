@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 
+from kscapture.seams import Seams
 from ksprotocols.messages import Label
 
 FILE_SHIFT = 40
@@ -33,6 +34,7 @@ class Oddity(Enum):
     REORDERED = "segments out of order, timed when they became readable"
     SNAPPED = "packets cut short by the snap length"
     MISSING = "holes in the TCP stream"
+    UNCAPTURED = "UDP rows without a request or an END that must have passed"
     BACKWARDS = "timestamps that go backwards"
     UNREADABLE = "bytes that belong to no valid frame"
     WHOLE_LINES = "lines sent whole, being pasted or typed in line mode"
@@ -46,6 +48,8 @@ class Flow:
     transport: str
     endpoints: tuple[str, str]
     first_ns: int
+    last_ns: int = 0
+    """Of its latest packet so far."""
     protocol: str = ""
     packets: int = 0
     rows: int = 0
@@ -102,6 +106,7 @@ class Findings:
         """When the paper's client warmed up, by the name of its run."""
         self.clock_steps = array("q")
         """The place of each packet whose timestamp is well before that of its interface's previous one."""
+        self.seams = Seams()
         self._subjects: dict[str, str] = {}
         self._names: Counter[str] = Counter()
 

@@ -144,4 +144,5 @@ class PaperDatagrams:
             self._flow.dropped[Drop.AMBIGUOUS] += 1
         else:
             self._key_bytes = row.key_bytes or self._key_bytes
+            self._findings.seams.check_row(row.times_ns, intervals_us or (), self._flow.last_ns)
             paper_rows.add_row(self._flow, self._findings, place, self._key_bytes, intervals_us, row.times_ns)

@@ -77,6 +77,8 @@ class ReplayDatagrams:
         self._random: bytes | None = None
         self._from_outset = False
         self._keys_unreadable = False
+        self._has_requests = False
+        """Among the rows that are finished. If so, the capture holds the host's direction too."""
         self._parts = b""
 
     def feed(self, pieces: list[tuple[int, Piece]]) -> None:
@@ -99,7 +101,7 @@ class ReplayDatagrams:
         row = self._rows.get(row_id)
         if row is None:
             if len(self._rows) == _OPEN_ROWS:
-                self._finish(self._rows.pop(next(iter(self._rows))), Drop.GAP)
+                self._finish(self._rows.pop(next(iter(self._rows))), is_followed=True)
             row = self._rows[row_id] = _Row(may_predate_capture=not self._from_outset)
             self._from_outset = True
         return row
@@ -151,11 +153,22 @@ class ReplayDatagrams:
                     self._read(whole, time_ns)
 
     def _finish_all(self) -> None:
-        for row in self._rows.values():
-            self._finish(row, Drop.UNFINISHED)
-        self._rows = {}
+        rows, self._rows = list(self._rows.values()), {}
+        # A row without a label may be a late key of an earlier one.
+        last = max((index for index, row in enumerate(rows) if row.label), default=0)
+        for index, row in enumerate(rows):
+            self._finish(row, is_followed=index < last)
 
-    def _finish(self, row: _Row, without_end: Drop) -> None:
+    def _check_capture(self, row: _Row, is_followed: bool) -> None:
+        """A board ends only a row that it was asked for, and a host goes on only once it has the END."""
+        lacks_request = row.ended and row.asked_ns is None and self._has_requests
+        lacks_end = row.answered and row.label is not None and not row.ended and is_followed
+        if (lacks_request or lacks_end) and Oddity.SNAPPED not in self._flow.oddities:
+            self._flow.oddities[Oddity.UNCAPTURED] += 1
+        self._has_requests |= row.asked_ns is not None
+
+    def _finish(self, row: _Row, is_followed: bool) -> None:
+        self._check_capture(row, is_followed)
         if not row.answered:
             self._flow.dropped[Drop.REFUSED if row.refused else Drop.UNANSWERED] += 1
             return
@@ -166,10 +179,11 @@ class ReplayDatagrams:
         times_ns = [arrived_ns.get(position, NO_TIME) for position in range(len(row.label.text))]
         # A key that the capture could not have seen must not pass for one that the network lost.
         if NO_TIME in times_ns and not row.ended:
-            self._flow.dropped[without_end] += 1
+            self._flow.dropped[Drop.GAP if is_followed else Drop.UNFINISHED] += 1
         elif NO_TIME in times_ns and self._keys_unreadable:
             self._flow.dropped[Drop.GAP] += 1
         elif times_ns[0] == NO_TIME and row.may_predate_capture:
             self._flow.dropped[Drop.NO_BEGINNING] += 1
         else:
+            self._findings.seams.check_row(times_ns, row.intervals_us, self._flow.last_ns)
             self._findings.add_row(self._flow, row.label, times_ns)

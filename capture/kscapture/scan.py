@@ -74,19 +74,22 @@ def scan(captures: Captures, key: bytes | None = None, batch_bytes: int = BATCH_
     if len(paths) > 1:  # A ring of files wraps around, so their names do not give their order.
         paths.sort(key=_first_time_ns)
     findings = Findings(paths, key or _folder_key(captures))
-    conversations, last_ns = Conversations(findings), NO_TIME
+    conversations, last_ns, last_path = Conversations(findings), NO_TIME, paths[0]
     for index, path in enumerate(paths):
         file, latest_ns = CaptureFile(path, batch_bytes), dict[int, int]()
         for count, packets in enumerate(file):
             # Flows continue from one ring file to the next, but files that overlap are separate captures.
             if count == 0 and int(packets.time_ns[0]) < last_ns - _RING_OVERLAP_NS:
                 conversations.close()
-            last_ns = int(packets.time_ns[-1])
+            elif count == 0:
+                findings.seams.add(last_path, last_ns, path, int(packets.time_ns[0]))
+            last_ns, last_path = int(packets.time_ns[-1]), path
             findings.packets += len(packets.number)
             findings.clock_steps.extend((_clock_steps(packets, latest_ns) + (index << FILE_SHIFT)).tolist())
             conversations.feed(headers.parse(packets, findings.others), index << FILE_SHIFT)
         findings.warnings += file.warnings
     conversations.close()
+    findings.warnings += findings.seams.warnings()
     if untimed := findings.others[headers.UNTIMED]:
         findings.warnings.append(f"packets left out for want of a usable timestamp: {untimed:,}")
     return findings

@@ -8,6 +8,8 @@ _LISTED = 8
 _WORRYING = {
     Oddity.SNAPPED: "Capture with no snap length (-s 0)",
     Oddity.MISSING: "The capture missed packets, or a file of its ring is absent",
+    Oddity.UNCAPTURED: "The capture missed packets, or a file of its ring is absent, so a key that looks "
+    "lost may have arrived",
     Oddity.BACKWARDS: "Intervals that span them may be wrong",
     Oddity.UNREADABLE: "They were skipped",
     Oddity.UNDECRYPTED: "Their rows are unlabelled, in a run of their own",

@@ -127,6 +127,45 @@ def test_lost_udp_keys_are_empty_cells(save):
     assert np.array_equal(observed_us(kscapture.convert(save(flow.packets))), expected, equal_nan=True)
 
 
+@pytest.mark.parametrize("kind", ["udp", "paper-udp"])
+def test_udp_keys_in_an_absent_ring_file_do_not_pass_for_loss(kind, save):
+    packets = replay(kind, TABLE_US[:3], flows=1)
+    first, _, third = (
+        save(part, f"ring{number}")
+        for number, part in enumerate((packets[:-22], packets[-22:-19], packets[-19:]))
+    )
+    conversion = kscapture.convert([third, first])
+    assert np.isnan(conversion.table.dd_s).sum(axis=1).tolist() == [0, 4, 0]
+    [warning] = conversion.warnings
+    assert f"between {first} and {third}: 3. If a file of the ring is absent" in warning
+
+
+def test_true_udp_loss_in_a_whole_ring_gives_no_warning(save):
+    flow, later = Flow("udp"), Flow("udp", port=40001, now_ns=EPOCH_NS + 3600 * 10**9)
+    flow.row(0, TABLE_US[0], lost=[2])
+    flow.row(1, TABLE_US[1], lost=[10])
+    flow.packets[-1] = flow.packets[-1].but(time_ns=flow.packets[-2].time_ns)  # END before the key was due.
+    later.row(2, TABLE_US[2])
+    conversion = kscapture.convert([save(flow.packets[:10]), save(flow.packets[10:]), save(later.packets)])
+    assert (np.isnan(conversion.table.dd_s).sum(), conversion.warnings) == (3, [])
+
+
+@pytest.mark.parametrize("missed", [slice(-15, -14), slice(-14, -10), slice(-18, -14)])
+def test_a_udp_capture_that_lacks_a_request_or_an_end_says_so(missed, save):
+    packets = replay("udp", TABLE_US[:3], flows=1)
+    del packets[missed]
+    warnings = kscapture.convert(save(packets)).warnings
+    assert "must have passed: 1. The capture missed packets" in warnings[-1]
+    assert not any("the capture ends" in warning for warning in warnings)
+
+
+def test_a_udp_capture_of_one_direction_has_missed_nothing(save):
+    flow = Flow("udp")
+    for row in range(3):
+        flow.row(row, TABLE_US[row], lost=[4])
+    assert kscapture.convert(save([own for own in flow.packets if own.source == flow.ends[1]])).warnings == []
+
+
 def test_a_lost_start_is_made_up_for_by_a_request_in_parts(save):
     flow, gaps_us = Flow("udp"), intervals_us(1, 200)
     flow.row(0, gaps_us[0], "x" * 200, draws=(Draw(0),) * 200)
