@@ -100,3 +100,9 @@ def test_summed_steps_follow_online_descent(network):
 def test_the_ensemble_asks_for_other_subjects():
     with pytest.raises(DetectorError, match="other subjects' rows"):
         make_detector("ensemble").fit(OWN)
+
+
+@pytest.mark.parametrize("spec", ["kde(memory_rows=0)", "kde(memory_rows='9')", "kde-merged(memory_rows=-5)"])
+def test_a_density_needs_some_memory(spec):
+    with pytest.raises(DetectorError, match=r"memory_rows is .*above 0"):
+        make_detector(spec).fit(OWN)

@@ -1,6 +1,7 @@
 """Our kernel density detectors. Every constant was chosen on the first 25 of CMU's 51 subjects."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.base import Detector
 from ksanalysis.detectors.scales import Times, log_time, recency_weights
+from ksanalysis.errors import DetectorError
 
 _KERNEL_ROWS = 100  # Older rows have little weight, and still count towards the spreads.
 _PRIOR_ROWS = 6  # A feature's spread is pulled towards its view's typical one, as by this many rows.
@@ -59,6 +61,8 @@ class KDE(Detector):
         return [view for view in self._interval_views(times.dd) + local if view.values.shape[1]]
 
     def _fit(self, rows: Rows) -> None:
+        if not (isinstance(self.memory_rows, Real) and float(self.memory_rows) > 0):
+            raise DetectorError(f"memory_rows is {self.memory_rows!r}. Make it a number above 0.")
         recency = recency_weights(len(rows), self.memory_rows)
         evidence = 1 / np.square(recency).sum()
         views = self._views(rows)
