@@ -11,6 +11,7 @@ import signal
 import socket
 import stat
 import subprocess
+from ipaddress import IPv4Interface
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from boards import Client, request, running_board, table_of, wait_until
 from cable import cable
 from ksprotocols.constants import CONSOLE_PANIC, Cipher, Mode, Serial, Setting
 from ksprotocols.messages import End, Hello, Start, encode
-from ksprotocols.serial import Settings, command
+from ksprotocols.serial import Info, Settings, command
 from ksprotocols.stored import Image
 from ksprotocols.table_writer import write_table
 from ksreplay import KsError, datasets, firmware
@@ -33,6 +34,7 @@ from ksreplay.firmware import build
 from ksreplay.firmware.files import read_image
 from ksreplay.programs import GCC
 from ksreplay.serial import line
+from ksreplay.serial.report import whereabouts
 
 PSK = random.Random(6).randbytes(32)
 
@@ -76,7 +78,9 @@ def test_a_blank_flash_is_flashed_and_keeps_image_and_settings(
     with emulator("--flash", flash) as (_, url):
         assert "written and verified" in ksreplay("flash", "--port", url).stdout
         options = ["--address", "192.168.7.9/24", "--key", key, "--paper-crc", "--aes-only"]
-        assert PSK.hex() not in ksreplay("board", "set", "--port", url, *options).stdout
+        done = ksreplay("board", "set", "--port", url, *options)
+        assert PSK.hex() not in done.stdout + done.stderr
+        assert "Start `ksreplay emulate` again" in done.stderr
         assert "another emulator" in ksreplay("emulate", "--port", 0, "--flash", flash, status=1).stderr
     assert stat.S_IMODE(flash.stat().st_mode) == 0o600
     write_table(table_of([[0.01, 0.02]] * 2), tmp_path / "in.csv")
@@ -88,6 +92,15 @@ def test_a_blank_flash_is_flashed_and_keeps_image_and_settings(
     wanted = {"address": "192.168.7.9/24", "gateway": None, "dhcp": False}
     assert info["stored"] == info["settings"] == wanted | {"key": True, "paper_crc": True, "aes_only": True}
     assert info["counters"]["rows_served"] >= 2
+
+
+def test_a_new_address_comes_with_the_way_to_the_board():
+    static, dhcp = Settings(Setting.STATIC, IPv4Interface("192.168.7.9/24")), Settings(Setting.DHCP)
+    info = Info(Mode.APPLICATION, "pic32mz", "x", 1, static, static, None, {}, {})
+    assert whereabouts(info).endswith("Use it with --board 192.168.7.9.")
+    assert "asks DHCP" in whereabouts(info._replace(stored=dhcp, settings=dhcp))
+    assert "is still where" in whereabouts(info._replace(board="malta", stored=dhcp))
+    assert "waits in its bootloader" in whereabouts(info._replace(mode=Mode.BOOTLOADER, settings=None))
 
 
 def test_dhcp_the_console_and_the_self_test(flash_file, key):

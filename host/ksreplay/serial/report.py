@@ -2,6 +2,7 @@
 
 from ksprotocols.constants import Setting
 from ksprotocols.serial import Info, Settings
+from ksreplay.firmware.recipe import EMULATED_BOARD
 
 _FLAGS = {Setting.KEY: "AES key", Setting.AES_ONLY: "AES only", Setting.PAPER_CRC: "accepts the paper's CRC"}
 
@@ -31,3 +32,20 @@ def describe(info: Info) -> str:
     rows |= {name: f"{count:,}" for name, count in info.counters.items()}
     rows |= {name: f"{use.used:,} of {use.size:,} in use" for name, use in info.pools.items()}
     return "\n".join(f"{name.replace('_', ' '):19}{value}" for name, value in rows.items())
+
+
+def whereabouts(info: Info) -> str:
+    """How to reach a board whose address has just been set."""
+    if info.settings is None:
+        return "The board waits in its bootloader, and takes the address when its application starts."
+    address = info.settings.address
+    if address is None:
+        return "The board has restarted, and asks DHCP for an address. `ksreplay board info` will show it."
+    if info.board == EMULATED_BOARD and info.stored.address:
+        return (
+            "The board has restarted, but QEMU's network keeps its old layout. Start `ksreplay emulate` "
+            "again, and use the address that its ready line names. With --tap, the stored one does not apply."
+        )
+    if info.board == EMULATED_BOARD:
+        return "The board has restarted, and is still where the ready line of `ksreplay emulate` says."
+    return f"The board has restarted, and is now at {address.ip}. Use it with --board {address.ip}."

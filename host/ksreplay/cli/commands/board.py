@@ -38,10 +38,13 @@ def show_info(port: str, as_json: bool) -> None:
 @click.option("--aes-only/--no-aes-only", default=None, help="Refuse requests in clear.")
 def set_settings(**options: Any) -> None:
     """Store settings in the board's flash, and restart it with them. Others stay as they are."""
-    from ksreplay.cli import running
-    from ksreplay.serial.report import describe
+    from ksreplay.cli import console, running
+    from ksreplay.serial.report import describe, whereabouts
 
-    click.echo(describe(running.run(ksreplay.board_set(**options))._replace(pools={}, counters={})))
+    info = running.run(ksreplay.board_set(**options))
+    click.echo(describe(info._replace(pools={}, counters={})))
+    if options["address"] or options["dhcp"]:
+        console.note(whereabouts(info))
 
 
 @command.command("console")
