@@ -15,6 +15,7 @@ from ksreplay import datasets
 from ksreplay.links import LINKS, profile
 from ksreplay.links.draws import draw
 from ksreplay.links.jitter import DISTRIBUTIONS
+from ksreplay.links.traces import read_trace
 from ksreplay.transports import TRANSPORTS
 
 UDP_TRANSPORT = TRANSPORTS["udp"]
@@ -99,6 +100,23 @@ def test_a_csv_trace_gives_delays_and_losses(link, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time_s,delay_ms\n0,12.345\n1,\n2,20\n",
+        "time_s;delay_ms\r\n0,0;12,345\r\n1,0;\r\n2,0;20\r\n;\r\n",
+        'time_s,delay_ms\n"0,0","12,345"\n1,\n2,20\n',
+        "Delay on the train\n\nHost\tDelay [µs]\tTime (s)\na\t12345\t0\na\tNA\t1\na\t20000\t2\n",
+        'time_ms,delay_ms\r0.0,12.345\r"1,000.0",\r"2,000.0",20\r',
+    ],
+)
+def test_a_trace_as_people_save_it(text, tmp_path):
+    (tmp_path / "t.csv").write_bytes(text.encode())
+    trace = read_trace(tmp_path / "t.csv", "csv")
+    assert (trace.times_ms.tolist(), trace.length_ms) == ([0, 1000, 2000], 3000)
+    assert trace.delays_ms.tolist() == pytest.approx([12.345, np.nan, 20], nan_ok=True)
+
+
 def test_over_tcp_an_outage_holds_keys_and_a_traces_delay_holds_acks(link, tmp_path):
     (tmp_path / "t.csv").write_text("time_s,delay_ms\n0,\n10,400\n20,400\n30,")
     draws = draw(profile.load(link('[trace]\nfile = "t.csv"')), EVEN, 0, TRANSPORTS["tcp"])
@@ -145,6 +163,10 @@ def test_a_mahimahi_trace_delivers_only_at_its_times(link, tmp_path):
         ('[trace]\nfile = "t"', "time_s,delay_ms\n0,1\n2,1\n1,1", "line 4: the time goes backwards"),
         ('[trace]\nfile = "t"', "time_s,delay_ms\n0,1\n1,2,5", "line 3: it has 3 cells"),
         ('[trace]\nfile = "t"', "time_s,delay_ms\n0,-1\n1,1", "line 2: '-1'"),
+        ('[trace]\nfile = "t"', "time_s,delay_ms\n0,1\n,1", "line 3: '' is not a number"),
+        ('[trace]\nfile = "t"', "time_s,delay_ms\n0,1\n1,timeout", "line 3: 'timeout' is not a number"),
+        ('[trace]\nfile = "t"', "time_s;delay_ms\n0;1,234\n1;1", "line 2: in '1,234', the mark may be"),
+        ('[trace]\nfile = "t"', "time_s,delay_ms\n", "covers no time"),
         ('[trace]\nfile = "t"', "time_s,delay_s\n0,100\n1,100", "limit is 60 s"),
         ('[trace]\nfile = "t"\nformat = "mahimahi"', "0\n", "covers no time"),
     ],

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from ksprotocols.constants import MAX_LINK_DELAY_US
 from ksreplay.links import jitter, profile_path
-from ksreplay.links.traces import READERS, Trace, read_trace
+from ksreplay.links.trace_formats import READERS
+from ksreplay.links.traces import Trace, read_trace
 from ksreplay.settings import Settings, beside
 
 FORMAT = 1

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksprotocols.errors import TableError
+from ksprotocols.table_reader.delimited import Row
 from ksprotocols.table_reader.headings import unit_named
 from ksprotocols.table_reader.numbers import NumberReader
-from ksprotocols.table_reader.sheets import Row, Sheet
+from ksprotocols.table_reader.sheets import Sheet
 from ksprotocols.table_writer import summary_word
 
 _BLOCK_CELLS = 20_000

@@ -82,7 +82,7 @@ def unit_named(word: str) -> str | None:
     return _UNITS.get(word.strip("()[] ").lower().removeprefix("in "))
 
 
-def _without_unit(heading: str) -> tuple[str, str | None]:
+def without_unit(heading: str) -> tuple[str, str | None]:
     for pattern in (_BRACKETED, _SUFFIXED):
         if (match := pattern.fullmatch(heading)) and (unit := unit_named(match[2])):
             is_key = pattern is _SUFFIXED and len(match[2]) == 1 and _TIMING.fullmatch(heading)  # DD_a_s
@@ -112,7 +112,7 @@ def read_headings(cells: Sequence[str]) -> Layout:
     for index, heading in enumerate(layout.headings):
         if len(heading) > _LONGEST_HEADING:
             continue
-        name, unit = _without_unit(heading)
+        name, unit = without_unit(heading)
         if unit:
             layout.units[index] = unit
         if match := _TIMING.fullmatch(name):

@@ -20,12 +20,12 @@ _OTHER_MARK = {".": ",", ",": "."}
 class NumberReader:
     """Reads a table's times, a block at a time. 1.234 and 1,234 wait until the other cells are known."""
 
-    def __init__(self, place: Callable[[int], str]) -> None:
-        """`place` names the cell with a given position among all that were added."""
+    def __init__(self, place: Callable[[int], str], decimal_mark: str = "") -> None:
+        """`place` names the cell at a position among all that were added. The mark may be known already."""
         self._place = place
         self._blocks: list[NDArray[np.float64]] = []
         self._count = 0
-        self._decimal_marks: set[str] = set()
+        self._decimal_marks = set(decimal_mark)
         self._has_whole_numbers = False
         self._doubtful: dict[str, list[int]] = {}
         self._first_doubt: dict[str, str] = {}

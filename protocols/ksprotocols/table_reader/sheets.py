@@ -1,6 +1,5 @@
 """Opens a text file or a workbook, and finds the heading line in it."""
 
-import csv
 import io
 import re
 import warnings
@@ -13,22 +12,17 @@ from typing import Any
 
 from ksprotocols.errors import TableError
 from ksprotocols.table import LABEL_COLUMNS
+from ksprotocols.table_reader.delimited import HEADING_SEARCH_LINES, Row, split, splittings
 from ksprotocols.table_reader.headings import Layout, read_headings
 from ksprotocols.table_writer import quoted
 
 MAX_BYTES = 256 * 2**20
-HEADING_SEARCH_LINES = 100
-MAX_LINE_CHARACTERS = 100_000
 _HINT = re.compile(r"dd|pp|ud|rp|interval|press|down|time", re.IGNORECASE)  # Spares the rows of numbers.
-_SEPARATORS = ",;\t| "
 _NO_HEADINGS = (
     f"none of its first {HEADING_SEARCH_LINES} lines holds the headings of a timing table. Name "
     "the columns as "
     "in subject,sessionIndex,rep,DD.a.b,DD.b.c or, with a row per key, user,session,press,release,key."
 )
-
-Row = tuple[int, list[str]]
-"""The number of a line, and its cells."""
 
 
 @dataclass(frozen=True)
@@ -68,37 +62,6 @@ def _best(candidates: Iterable[tuple[Any, list[str]]]) -> tuple[Any, Layout] | N
     return best if best and best[1].used else None
 
 
-def _split(lines: Iterable[str], separator: str, first_line: int) -> Iterator[Row]:
-    if separator == " ":  # Columns lined up with spaces, as in CMU's text file.
-        lines = (" ".join(line.split()) for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = first_line
-    try:
-        for cells in reader:
-            yield line, cells
-            line = first_line + reader.line_num
-    except csv.Error as error:
-        raise TableError(
-            f"line {line} cannot be split into cells: {error}. Look for a stray quote."
-        ) from error
-
-
-def _splittings(head: list[str]) -> Iterator[tuple[tuple[int, str], list[str]]]:
-    for number, line in enumerate(head, 1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise TableError(
-                f"line {number} is over the limit of {MAX_LINE_CHARACTERS:,} characters. Use fewer keys."
-            )
-        if _HINT.search(line):
-            for separator in _SEPARATORS:
-                try:
-                    yield from (
-                        ((number, separator), cells) for _, cells in _split([line], separator, number)
-                    )
-                except TableError:
-                    continue  # Quotes make sense with the right separator only.
-
-
 def _text_sheet(data: bytes) -> Sheet:
     try:
         text = data.decode("utf-8-sig")
@@ -110,10 +73,10 @@ def _text_sheet(data: bytes) -> Sheet:
         ) from error
     lines = io.StringIO(text, newline="")
     head = list(islice(lines, HEADING_SEARCH_LINES))
-    if not (found := _best(_splittings(head))):
+    if not (found := _best(splittings(head, _HINT))):
         raise TableError(_NO_HEADINGS)
     (number, separator), layout = found
-    return Sheet(layout, _split(chain(head[number:], lines), separator, number + 1), "line", text)
+    return Sheet(layout, split(chain(head[number:], lines), separator, number + 1), "line", text)
 
 
 def _worksheets(data: bytes) -> dict[str, list[Row]]:
