@@ -1,7 +1,6 @@
 """Our kernel density detectors. Every constant was chosen on the first 25 of CMU's 51 subjects."""
 
 from collections.abc import Sequence
-from numbers import Real
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -61,7 +60,7 @@ class KDE(Detector):
         return [view for view in self._interval_views(times.dd) + local if view.values.shape[1]]
 
     def _fit(self, rows: Rows) -> None:
-        if not (isinstance(self.memory_rows, Real) and float(self.memory_rows) > 0):
+        if not (isinstance(self.memory_rows, int | float | np.number) and self.memory_rows > 0):
             raise DetectorError(f"memory_rows is {self.memory_rows!r}. Make it a number above 0.")
         recency = recency_weights(len(rows), self.memory_rows)
         evidence = 1 / np.square(recency).sum()
