@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from namespace import require_own_namespace
 from scapy.layers.inet import IP, UDP, Ether
 from scapy.utils import RawPcapWriter
 
@@ -89,8 +90,7 @@ async def main() -> None:
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--flows", type=int, default=128)
     arguments = parser.parse_args()
-    if [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))]:
-        parser.error("run it in a network namespace of its own: put `unshare -rn` before the command")
+    require_own_namespace()
     table = datasets.load(arguments.dataset).table.take(slice(arguments.rows))
     for line in ("add peer type veth peer name seen", "set peer up", "set seen up"):
         subprocess.run(["ip", "link", *line.split()], check=True)

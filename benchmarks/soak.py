@@ -14,6 +14,8 @@ import subprocess
 import sys
 import time
 
+from namespace import require_own_namespace
+
 import ksreplay
 from ksprotocols import constants as c
 from ksprotocols import messages, paper
@@ -126,7 +128,6 @@ async def main(minutes: float = 30) -> None:
 
 
 if __name__ == "__main__":
-    if [name for _, name in socket.if_nameindex() if name.startswith(("e", "w"))]:
-        sys.exit("Run it in a network namespace of its own: put `unshare -rn` before the command.")
+    require_own_namespace()
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     asyncio.run(main(*map(float, sys.argv[1:])))
