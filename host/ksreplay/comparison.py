@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -60,16 +59,6 @@ class Comparison:
         return pd.DataFrame(figures, index=interval_columns(self.source.text))
 
 
-def _identities(table: TimingTable) -> list[tuple[Any, ...]]:
-    """Subject, session and repetition, and how often those have come before."""
-    seen: Counter[tuple[Any, ...]] = Counter()
-    identities = []
-    for label in zip(table.subjects.tolist(), table.sessions.tolist(), table.reps.tolist(), strict=True):
-        identities.append((*label, seen[label]))
-        seen[label] += 1
-    return identities
-
-
 def _source_rows(source: Dataset, observed: Dataset, warn: datasets.Warn) -> list[int]:
     """For each observed row, its row in the source."""
     if not all(any(own.table.subjects) for own in (source, observed)):
@@ -81,8 +70,8 @@ def _source_rows(source: Dataset, observed: Dataset, warn: datasets.Warn) -> lis
             )
         warn("rows have no subjects, so they are paired in order; if the orders differ, the errors are false")
         return list(range(len(source.table)))
-    rows = {identity: row for row, identity in enumerate(_identities(source.table))}
-    identities = _identities(observed.table)
+    rows = {identity: row for row, identity in enumerate(source.table.identities())}
+    identities = observed.table.identities()
     for number, identity in enumerate(identities, 1):
         if identity not in rows:
             raise TableError(

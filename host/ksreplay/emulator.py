@@ -8,11 +8,12 @@ from ipaddress import IPv4Address
 from pathlib import Path
 
 from ksprotocols.constants import TCP_PORT, Setting
-from ksprotocols.keyfile import read_key
+from ksprotocols.keyfile import given_key
 from ksprotocols.serial import choose
 from ksreplay import firmware
 from ksreplay.boards import flash_file, realtime
-from ksreplay.boards.qemu import LOOPBACK, Machine, Qemu
+from ksreplay.boards.qemu import Machine, Qemu
+from ksreplay.defaults import LOOPBACK
 from ksreplay.errors import OptionError
 from ksreplay.options import File
 
@@ -50,7 +51,7 @@ async def emulate(
         raise OptionError(
             f"{pcap} already exists, and a capture is never overwritten. Choose another --pcap."
         )
-    psk = None if key is None else read_key(Path(key))
+    psk = given_key(key)
     fixed, settings = choose({Setting.AES_ONLY: aes_only, Setting.PAPER_CRC: paper_crc})
     async with contextlib.nullcontext() if flash is None else flash_file.opened(Path(flash)) as chip:
         if aes_only and not psk and not (chip and chip.settings.flags & Setting.KEY):

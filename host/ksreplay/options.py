@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 
-from ksreplay import boards, transports
+from ksreplay import boards, defaults, transports
 from ksreplay.errors import OptionError
 from ksreplay.journal import TRIES_PER_LEG
 
@@ -28,13 +28,13 @@ class Options:
     text: str | None = None
     unit: str | None = None
     nagle: bool = False
-    dialect: str = "ksreplay"
+    dialect: str = transports.DIALECTS[0]
     capture: bool = True
     tap: str | None = None
     address: str | None = None
     interface: str | None = None
     late_us: float | None = None
-    tries: int = 3
+    tries: int = defaults.TRIES
     mqtt: str | None = dataclasses.field(default=None, repr=False)  # It may hold a password.
 
 

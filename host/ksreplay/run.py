@@ -18,8 +18,8 @@ from typing import Any
 from ksprotocols import constants as c
 from ksprotocols.columns import BREAK
 from ksprotocols.errors import KsError
-from ksprotocols.keyfile import read_key, write_key
-from ksreplay import boards, datasets, resuming, runfolder, transports
+from ksprotocols.keyfile import given_key, read_key, write_key
+from ksreplay import boards, datasets, defaults, resuming, runfolder, transports
 from ksreplay.boards import dumpcap
 from ksreplay.channels import probe
 from ksreplay.leg import Hooks, Leg, Progress
@@ -28,9 +28,9 @@ from ksreplay.options import Options, check
 from ksreplay.plan import Plan
 from ksreplay.programs import DUMPCAP
 from ksreplay.result import Run
+from ksreplay.runstore import RunStore
 
 _EXACT_LATE_US = 2
-_LATE_US = 100
 
 
 async def send(
@@ -52,7 +52,7 @@ async def send(
     transport, board = check(options)
     publishing = _publishing(options.mqtt)
     link = None if options.link is None else profile.load(options.link)
-    psk = None if options.key is None else read_key(Path(options.key))
+    psk = given_key(options.key)
     if options.capture and DUMPCAP in board.programs:
         dumpcap.require()
     await board.prepare()
@@ -81,11 +81,19 @@ async def send(
             manifest["convert_command"] = _convert_command(folder, options, source.name, manifest["run_id"])
         if not is_complete:
             manifest["legs"].append(await asyncio.to_thread(_describe_leg, options, board))
-        with contextlib.closing(
-            Leg(plan, board, folder, manifest, options, psk, Hooks(progress, warn, announce))
-        ) as leg:
-            async with publishing(leg, folder, manifest, plan.table, warn):
-                return await (leg.recall() if is_complete else leg.run(started_s))
+        store = RunStore(
+            plan,
+            folder,
+            manifest,
+            psk,
+            capture_suffix=board.capture_suffix,
+            captures=options.capture,
+            started_s=started_s,
+        )
+        with contextlib.closing(store):
+            leg = Leg(store, board, options, Hooks(progress, warn, announce))
+            async with publishing(store, warn):
+                return await (leg.recall() if is_complete else leg.run())
 
 
 def _publishing(url: str | None) -> Callable[..., contextlib.AbstractAsyncContextManager[None]]:
@@ -133,7 +141,7 @@ def _describe(options: Options, source: datasets.Dataset, plan: Plan, board: boa
         }
         | {
             "nagle": plan.transport.nagle,
-            "late_us": options.late_us or (_EXACT_LATE_US if is_exact else _LATE_US),
+            "late_us": options.late_us or (_EXACT_LATE_US if is_exact else defaults.LATE_US),
         },
         "clock": board.kind,
         "capture_point": board.capture_point if options.capture else "left to the user",

@@ -5,10 +5,8 @@ import dataclasses
 import threading
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ksprotocols.keyfile import read_key
 from ksreplay import datasets
 from ksreplay.options import File
 
@@ -17,19 +15,11 @@ if TYPE_CHECKING:
     from kscapture import Conversion
 
 
-async def convert(
-    *captures: File, key: File | None = None, labels: datasets.Source | None = None, **options: Any
-) -> "Conversion":
-    """`kscapture.convert`, with a key file and a dataset in place of a key and a table."""
+async def convert(*captures: File, **options: Any) -> "Conversion":
+    """`options` are those of `convert_files`."""
+    from ksreplay.conversion import convert_files
 
-    def work() -> "Conversion":
-        import kscapture
-
-        psk = None if key is None else read_key(Path(key))
-        table = None if labels is None else datasets.load(labels).table
-        return kscapture.convert([*map(Path, captures)], key=psk, labels=table, **options)
-
-    return await asyncio.to_thread(work)
+    return await asyncio.to_thread(convert_files, captures, **options)
 
 
 def plan_datasets(

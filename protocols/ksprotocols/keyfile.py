@@ -1,5 +1,6 @@
 """The file that holds a pre-shared AES key: 64 hexadecimal digits."""
 
+import os
 from pathlib import Path
 
 from ksprotocols.constants import PSK_BYTES
@@ -24,6 +25,11 @@ def read_key(path: Path) -> bytes:
             f"Use a run's run.key, or make one with `openssl rand -hex {PSK_BYTES}`."
         )
     return psk
+
+
+def given_key(file: str | os.PathLike[str] | None) -> bytes | None:
+    """For an option that may be left out."""
+    return None if file is None else read_key(Path(file))
 
 
 def write_key(path: Path, psk: bytes) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -56,6 +57,15 @@ class TimingTable:
         hold_s, ud_s = (None if values is None else values[rows] for values in (self.hold_s, self.ud_s))
         labels = self.subjects[rows], self.sessions[rows], self.reps[rows]
         return TimingTable(self.text, *labels, self.dd_s[rows], hold_s, ud_s)
+
+    def identities(self) -> list[tuple[str, int, int, int]]:
+        """Each row's subject, session and repetition, and how often those have come before."""
+        seen: Counter[tuple[str, int, int]] = Counter()
+        identities = []
+        for label in zip(self.subjects.tolist(), self.sessions.tolist(), self.reps.tolist(), strict=True):
+            identities.append((*label, seen[label]))
+            seen[label] += 1
+        return identities
 
     def timing_columns(self) -> dict[str, Seconds]:
         """Every timing column by name, in CMU's order: H, DD and UD for each key in turn."""

@@ -1,5 +1,6 @@
 """Captures of the paper's own rig, whose rows carry no identity."""
 
+import asyncio
 import random
 
 import numpy as np
@@ -9,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import kscapture
+import ksreplay as api
 from capture.replays import PaperFlow, intervals_us, replay
 from capture.wire import EPOCH_NS, merged, pcap
 from ksprotocols.constants import PAPER_TEXT
 from ksprotocols.table import TimingTable
+from ksprotocols.table_writer import write_table
 
 TABLE_US = intervals_us(8)
 WARM_UP_US = [1_000_000] * 10
@@ -127,6 +130,13 @@ def test_labels(transport, save):
     ]
     with pytest.raises(kscapture.CaptureError, match="Name the dataset that was sent"):
         kscapture.convert(path, labels=dataset(TABLE_US + 20))
+
+
+def test_the_api_takes_the_unit_of_the_labels(save, tmp_path):
+    write_table(dataset(TABLE_US * 1000), tmp_path / "ms.csv")
+    capture = save(sitting("tcp", TABLE_US).packets)
+    conversion = asyncio.run(api.convert(capture, labels=tmp_path / "ms.csv", unit="ms"))
+    assert conversion.rows.tolist() == list(range(8))
 
 
 def test_labels_of_identical_rows_come_with_a_warning(save):

@@ -1,6 +1,71 @@
+import ast
+import inspect
 import re
 import subprocess
 import sys
+
+import pytest
+
+import ksanalysis
+import ksreplay as api
+from ksanalysis import fusion, noise, profiles, settings
+from ksprotocols.table_reader.units import PER_SECOND
+from ksreplay.cli import cli
+from ksreplay.options import Options
+
+
+def options_of(words):
+    command = cli
+    for word in words.split():
+        command = command.get_command(None, word)
+    return {option.name: option for option in command.params}
+
+
+def test_type_checkers_see_the_names_that_the_package_gives():
+    imports = [
+        node for node in ast.walk(ast.parse(inspect.getsource(api))) if isinstance(node, ast.ImportFrom)
+    ]
+    typed = {each.asname: node.module for node in imports for each in node.names if each.asname}
+    assert typed == {name: getattr(api, name).__module__ for name in api.__all__}
+
+
+def test_the_command_line_offers_the_librarys_choices():
+    """It cannot import them, because help must be quick."""
+    options = options_of("evaluate")
+    for name, choices in {
+        "protocols": settings._CHOICES["protocol"],
+        "features": settings._CHOICES["features"],
+        "fusion": fusion._RULES,
+        "noise_scale": noise._SCALES,
+        "unit": PER_SECOND,
+    }.items():
+        assert list(options[name].type.choices) == list(choices)
+    assert options["detectors"].help.endswith(f"[default: {', '.join(ksanalysis.DEFAULT_DETECTORS)}]")
+
+
+@pytest.mark.parametrize(
+    ("words", "call"),
+    [
+        ("send", Options),
+        ("evaluate", ksanalysis.Settings),
+        ("enroll", profiles.enroll),
+        ("emulate", api.emulate),
+        ("record", api.record),
+        ("verify", api.verify),
+        ("guard", api.verify),
+        ("board test", api.board_test),
+    ],
+)
+def test_a_command_has_the_defaults_of_its_call(words, call):
+    options, parameters = options_of(words), inspect.signature(call).parameters
+    wanted = {
+        name: each.default
+        for name, each in parameters.items()
+        if name in options and type(each.default) in (int, float, str)
+    }
+    assert wanted
+    for name, default in wanted.items():
+        assert options[name].default == default or f"[default: {default}]" in options[name].help
 
 
 def test_the_example_in_the_docs_runs(repository, tmp_path):

@@ -106,8 +106,10 @@ def test_rounds_grow_rarer_as_they_cost_more_and_a_gap_waits_for_one(monkeypatch
         wanted = asyncio.Event()
         wanted.set()
         conversion = conversion_of([[1, 1], [math.nan, 1]])
-        leg = types.SimpleNamespace(done=9, converter=lambda: lambda: conversion, rows_done=lambda _: {0, 1})
-        await recovery.recover(leg, lambda _, rows: offers.append(rows), wanted)
+        store = types.SimpleNamespace(
+            done=9, converter=lambda: lambda: conversion, rows_done=lambda _: {0, 1}
+        )
+        await recovery.recover(store, lambda _, rows: offers.append(rows), wanted)
 
     monkeypatch.setattr(asyncio, "sleep", sleep)
     monkeypatch.setattr(recovery.aside, "call", call)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ksprotocols.constants import TCP_PORT
-from ksreplay import firmware
+from ksreplay import defaults, firmware
 from ksreplay.boards import dumpcap, qemu, realtime
 from ksreplay.boards.child import Child
 from ksreplay.errors import BoardError, OptionError
@@ -35,12 +35,15 @@ class Station(NamedTuple):
 
 class Board(abc.ABC):
     kind: str
-    default_flows: int
     capture_suffix = ".pcapng"
     capture_point = "dumpcap, on the host's side"
     programs: tuple[Program, ...]
     behind_slirp: bool | None
     """None if only the board can tell."""
+
+    @property
+    def default_flows(self) -> int:
+        return defaults.FLOWS[self.kind]
 
     @abc.abstractmethod
     async def prepare(self) -> None:
@@ -67,7 +70,6 @@ class _Emulated(Board):
 
 class Virtual(_Emulated):
     kind = "virtual"
-    default_flows = 64
     capture_suffix = ".pcap"
     capture_point = "QEMU filter-dump, between the board and slirp"
     programs = (QEMU,)
@@ -104,7 +106,6 @@ class Realtime(_Emulated):
     address: str | None
 
     kind = "realtime"
-    default_flows = 128
     programs = (QEMU, DUMPCAP)
 
     def __post_init__(self) -> None:
@@ -126,7 +127,6 @@ class Remote(Board):
     interface: str | None
 
     kind = "remote"
-    default_flows = 1  # Concurrent flows would disturb the real link under study.
     programs = (DUMPCAP,)
     behind_slirp = None
 

@@ -14,10 +14,10 @@ from ksreplay.boards import slirp
 from ksreplay.boards.child import Child
 from ksreplay.boards.flash_file import FlashFile
 from ksreplay.boards.tap import Tap
+from ksreplay.defaults import LOOPBACK
 from ksreplay.errors import BoardError
 from ksreplay.programs import QEMU
 
-LOOPBACK = "127.0.0.1"
 _BOOT_BLOCK = struct.Struct(f"<IBB{c.SEED_BYTES}s{c.PSK_BYTES}s4s4s4sBB")
 _PORT_TRIES = 5
 _PORT_TAKEN = "Could not set up host forwarding rule"

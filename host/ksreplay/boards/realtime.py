@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ksreplay.boards import qemu, tap
 from ksreplay.boards.qemu import Machine, Qemu
+from ksreplay.defaults import TAP_ADDRESS
 from ksreplay.errors import OptionError
 
 _CPU_THREAD_NICENESS = -20
@@ -25,11 +26,7 @@ def _favour_cpu_thread(board: Qemu) -> None:
 async def running(machine: Machine, tap_name: str | None, address: str | None) -> AsyncIterator[Qemu]:
     if address and not tap_name:
         raise OptionError("--address is the board's address on a tap device. Add --tap, or leave it out.")
-    with (
-        tap.attached(tap_name, address or tap.DEFAULT_ADDRESS)
-        if tap_name
-        else contextlib.nullcontext() as device
-    ):
+    with tap.attached(tap_name, address or TAP_ADDRESS) if tap_name else contextlib.nullcontext() as device:
         async with qemu.running(dataclasses.replace(machine, virtual=False, tap=device)) as board:
             _favour_cpu_thread(board)
             yield board

@@ -11,11 +11,9 @@ from collections.abc import Iterator
 from ipaddress import IPv4Interface
 from typing import NamedTuple
 
+from ksreplay.defaults import TAP_ADDRESS
 from ksreplay.errors import OptionError, SetupError
 from ksreplay.programs import IP
-
-DEFAULT_ADDRESS = "198.18.55.2/30"
-"""From the range that RFC 2544 sets aside for tests, so that it hides no real host."""
 
 # From linux/if_tun.h.
 _TUNSETIFF = 0x400454CA
@@ -38,7 +36,7 @@ def addresses(address: str) -> tuple[IPv4Interface, IPv4Interface]:
             raise ValueError("it is not a host's address in a network of two or more")
     except ValueError as error:
         raise OptionError(
-            f"--address {address} cannot be used: {error}. Write it like {DEFAULT_ADDRESS}."
+            f"--address {address} cannot be used: {error}. Write it like {TAP_ADDRESS}."
         ) from error
     host = next(ip for ip in network.hosts() if ip != board.ip)
     return board, IPv4Interface(f"{host}/{network.prefixlen}")

@@ -1,4 +1,4 @@
-"""Options and steps that `evaluate` and `noise` share."""
+"""Options and steps that the commands for detectors share."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -18,11 +17,22 @@ from ksreplay.cli.table_options import table_options
 if TYPE_CHECKING:
     from ksanalysis import Evaluation, Settings
 
-_PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 PROTOCOLS = click.Choice(
     ["standard", "practised", "unseen", "unseen-practised", "five-and-five", "unseen-five-and-five", "leaky"]
 )
 NOISE_SCALES = click.Choice(["dataset", "row"])
+FEATURES = click.Choice(["dd", "all"])
+FUSION_RULES = click.Choice(["min", "mean", "max"])
+SEEDS = click.IntRange(0, 2**32 - 1)
+
+detectors_option = click.option(
+    "--detector",
+    "detectors",
+    metavar="NAME",
+    multiple=True,
+    help="A name from `ksreplay detectors`, or module:Class; either may end in (argument=value). "
+    "Repeatable.  [default: manhattan-scaled, nn-mahalanobis, nn-psr]",
+)
 
 
 def finite(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
@@ -31,53 +41,17 @@ def finite(context: click.Context, parameter: click.Parameter, value: float | No
     return value
 
 
-def _writable(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    if path and not path.parent.is_dir():
-        raise click.BadParameter(f"the folder {path.parent} does not exist")
-    return path
-
-
-def _plot_file(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    if path and path.suffix.lower() not in _PLOT_SUFFIXES:
-        raise click.BadParameter(f"{path} must end in one of {', '.join(_PLOT_SUFFIXES)}")
-    return _writable(context, parameter, path)
-
-
-def csv_option(name: str, help: str) -> Callable[[Any], Any]:
-    return click.option(name, type=click.Path(dir_okay=False, path_type=Path), callback=_writable, help=help)
-
-
-def plot_option(name: str, help: str) -> Callable[[Any], Any]:
-    return click.option(name, type=click.Path(dir_okay=False, path_type=Path), callback=_plot_file, help=help)
-
-
-def refuse_overwrites(inputs: Sequence[str | None], outputs: Sequence[Path | None]) -> None:
-    taken = [Path(name).resolve() for name in inputs if name]
-    taken += [path / "timings.csv" for path in taken]
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise click.UsageError(f"{path} is also an input or another output. Choose a new name.")
-        taken.append(path.resolve())
-
-
 def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
     options: list[Callable[[Any], Any]] = [
         click.argument("datasets", metavar="DATASET...", nargs=-1, required=True),
-        click.option(
-            "--detector",
-            "detectors",
-            metavar="NAME",
-            multiple=True,
-            help="A name from `ksreplay detectors`, or module:Class; either may end in (argument=value). "
-            "Repeatable.  [default: manhattan-scaled, nn-mahalanobis, nn-psr]",
-        ),
+        detectors_option,
         click.option(
             "--features",
-            type=click.Choice(["dd", "all"]),
+            type=FEATURES,
             default="dd",
             help="Down-to-down intervals only, as a network carries, or hold and up-down times too.",
         ),
-        click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For all that is random."),
+        click.option("--seed", type=SEEDS, default=0, help="For all that is random."),
         click.option("--json", "as_json", is_flag=True, help="Print a JSON list instead of a table."),
         table_options,
         grid_options,

@@ -13,3 +13,6 @@ key_option = click.option(
     type=click.Path(dir_okay=False, path_type=Path),
     help="The pre-shared AES key. A run folder brings its own.",
 )
+unobscured_option = click.option(
+    "--unobscured", is_flag=True, help="State that OpenSSH's ObscureKeystrokeTiming was off."
+)

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from ksreplay.cli.analysis_options import FUSION_RULES
+
 if TYPE_CHECKING:
     from ksanalysis import Fusion
 
@@ -30,9 +32,7 @@ def timeout_option(default_s: int, help: str = "Seconds to wait for each line.")
 
 
 def fusion_options(command: Callable[..., None]) -> Callable[..., None]:
-    rule = click.option(
-        "--fusion", type=click.Choice(["min", "mean", "max"]), help="Decide from several typings."
-    )
+    rule = click.option("--fusion", type=FUSION_RULES, help="Decide from several typings.")
     samples = click.option(
         "--samples", type=click.IntRange(2), help="Typings per attempt, with --fusion.  [default: 2]"
     )

@@ -27,6 +27,11 @@ class Dataset:
     """Of the file, or of the values where there is no file."""
 
 
+def path_of(source: Source) -> Path | None:
+    """None for a table, and for a dataset that has a name of its own."""
+    return None if isinstance(source, TimingTable) or source in NAMED else Path(source)
+
+
 def load(
     name: Source, *, text: str | None = None, unit: str | None = None, warn: Warn = warnings.warn
 ) -> Dataset:

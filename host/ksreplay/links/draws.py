@@ -5,7 +5,6 @@ key's position. So a row meets the same network whatever else is sent, in whatev
 """
 
 import hashlib
-from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -36,11 +35,8 @@ def _hash(*parts: object) -> int:
 
 class _Dice:
     def __init__(self, table: TimingTable, seed: int) -> None:
-        seen: Counter[tuple[str, int, int]] = Counter()
-        hashes = []
-        for label in zip(table.subjects.tolist(), table.sessions.tolist(), table.reps.tolist(), strict=True):
-            hashes.append(_hash(seed, *label, seen[label]))  # Rows with one label must not share their luck.
-            seen[label] += 1
+        # Rows with one label must not share their luck.
+        hashes = [_hash(seed, *identity) for identity in table.identities()]
         self._rows = np.array(hashes, np.uint64)[:, None]
         self._keys = np.arange(len(table.text), dtype=np.uint64)
 

@@ -1,4 +1,4 @@
-"""Publishes a leg's progress and rows. It only looks at the leg, which never waits for it."""
+"""Publishes a run's progress and rows. It only looks at the run's store, and the run never waits for it."""
 
 import asyncio
 import contextlib
@@ -7,18 +7,16 @@ import math
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any
 
 from ksprotocols.errors import KsError
-from ksprotocols.table import TimingTable
 from ksreplay.datasets import Warn
-from ksreplay.leg import Leg
 from ksreplay.mqtt import messages
 from ksreplay.mqtt.broker import Broker
 from ksreplay.mqtt.connection import BrokerError, Connection, Letter, connected
 from ksreplay.mqtt.messages import Status
 from ksreplay.mqtt.outbox import Outbox
 from ksreplay.mqtt.recovery import recover
+from ksreplay.runstore import RunStore
 
 END_SILENCE_S = 5.0
 """After the run, we wait no longer than this for each answer of the broker,"""
@@ -31,11 +29,12 @@ _WATCHERS_FIRST_S = 1.5
 _KEEP_RUNNING_S, _KEEP_ENDED_S = 60, 24 * 3600
 
 
-def _first_status(folder: Path, manifest: dict[str, Any]) -> Status:
+def _first_status(store: RunStore) -> Status:
+    manifest = store.manifest
     return Status(
         run=manifest["run_id"],
         state="running",
-        name=folder.absolute().name,
+        name=store.folder.absolute().name,
         dataset=Path(manifest["dataset"]["name"]).name,
         synthetic=manifest["dataset"]["synthetic"],
         transport=manifest["transport"],
@@ -46,11 +45,11 @@ def _first_status(folder: Path, manifest: dict[str, Any]) -> Status:
 
 
 class _Publisher:
-    def __init__(self, broker: Broker, leg: Leg, status: Status, source: TimingTable, warn: Warn) -> None:
-        self._broker, self._leg, self._first, self._warn = broker, leg, status, warn
-        self._outbox = Outbox(status.run, source)
+    def __init__(self, broker: Broker, store: RunStore, warn: Warn) -> None:
+        self._broker, self._store, self._first, self._warn = broker, store, _first_status(store), warn
+        self._outbox = Outbox(self._first.run, store.plan.table)
         self._online, self._ended = asyncio.Event(), asyncio.Event()
-        self._state = status.state
+        self._state = self._first.state
         self._was_online = False
         self._warned: set[str] = set()
         self._answered_s = 0.0
@@ -60,7 +59,7 @@ class _Publisher:
 
     async def _recover(self) -> None:
         try:
-            await recover(self._leg, self._outbox.offer, self._online)
+            await recover(self._store, self._outbox.offer, self._online)
         except (KsError, OSError) as error:
             self._warn(f"further rows will be published only when the run ends: {error}")
 
@@ -70,7 +69,7 @@ class _Publisher:
 
     def _status(self, state: str) -> Status:
         counts = {"published": self._outbox.published, "withdrawn": self._outbox.withdrawn}
-        return dataclasses.replace(self._first, state=state, done=self._leg.done, **counts)  # type: ignore[arg-type]
+        return dataclasses.replace(self._first, state=state, done=self._store.done, **counts)  # type: ignore[arg-type]
 
     async def _pause(self, duration_s: float) -> None:
         """The end of the run cuts it short."""
@@ -128,8 +127,8 @@ class _Publisher:
 
     async def _flush(self, state: str) -> None:
         self._recovering.cancel()
-        stored = self._leg.stored
-        done = self._leg.rows_done(stored) if stored else set()
+        stored = self._store.stored
+        done = self._store.rows_done(stored) if stored else set()
         if stored:
             self._outbox.offer(stored, done)
         self._outbox.keep_only(done)
@@ -168,11 +167,9 @@ class _Publisher:
 
 
 @contextlib.asynccontextmanager
-async def publishing(
-    broker: Broker, leg: Leg, folder: Path, manifest: dict[str, Any], source: TimingTable, warn: Warn
-) -> AsyncIterator[None]:
+async def publishing(broker: Broker, store: RunStore, warn: Warn) -> AsyncIterator[None]:
     """The block runs the leg."""
-    publisher = _Publisher(broker, leg, _first_status(folder, manifest), source, warn)
+    publisher = _Publisher(broker, store, warn)
     state = "interrupted"
     try:
         yield

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ksprotocols import serial
 from ksprotocols.constants import Mode, Serial, Setting
-from ksprotocols.keyfile import read_key
+from ksprotocols.keyfile import given_key
 from ksprotocols.serial import Info, Settings
 from ksreplay.errors import OptionError
 from ksreplay.serial.line import connected
@@ -83,7 +83,7 @@ async def board_set(
     if not mask:
         raise OptionError("name at least one setting to change.")
     settings = Settings(flags) if address is None else Settings(flags, *_static(address, gateway))
-    arguments = serial.set_arguments(mask, settings, b"" if key is None else read_key(Path(key)))
+    arguments = serial.set_arguments(mask, settings, given_key(key) or b"")
     async with connected(port) as line:
         await line.info()  # The key goes only to something that has answered as a board.
         await line.ask(Serial.SET, arguments)

@@ -8,10 +8,10 @@ from pathlib import Path
 from ksprotocols import constants as c
 from ksprotocols.constants import Mode, Setting
 from ksprotocols.errors import KsError
-from ksprotocols.keyfile import read_key
+from ksprotocols.keyfile import given_key
 from ksprotocols.messages import Label, Request, RowId
 from ksprotocols.serial import Info
-from ksreplay import boards
+from ksreplay import boards, defaults
 from ksreplay.channels import open_channel
 from ksreplay.errors import OptionError
 from ksreplay.machine import Check
@@ -101,10 +101,10 @@ async def _over_serial(line: Line) -> list[Check]:
 
 
 async def board_test(
-    port: str, board: str | None = None, *, key: str | Path | None = None, late_us: float = 100
+    port: str, board: str | None = None, *, key: str | Path | None = None, late_us: float = defaults.LATE_US
 ) -> list[Check]:
     """Restarts the board and checks it over the serial line, and over the network at HOST[:PORT]."""
-    psk = None if key is None else read_key(Path(key))
+    psk = given_key(key)
     remote = None if board is None else boards.choose(board, tap=None, address=None, interface=None)
     if remote and not isinstance(remote, boards.Remote):
         raise OptionError(f"--board takes the HOST[:PORT] of the board at {port}, not {board!r}.")

@@ -11,7 +11,6 @@ from ksanalysis import profiles
 from ksanalysis.channels import Named, NamedTable
 from ksanalysis.profiles import Profile
 from ksprotocols.errors import KsError
-from ksprotocols.table import TimingTable
 from ksreplay import datasets
 from ksreplay.options import File
 from ksreplay.typist.selection import Selection
@@ -31,13 +30,9 @@ async def open_profile(profile: Profile | File | None) -> Profile:
 
 def _source(dataset: datasets.Source, unit: str | None, warn: datasets.Warn) -> tuple[Named, dict[str, Any]]:
     """The rows, and the settings that come with them."""
-    if (
-        isinstance(dataset, TimingTable)
-        or dataset in datasets.NAMED
-        or not profiles.is_profile(Path(dataset))
-    ):
-        return datasets.load(dataset, unit=unit, warn=warn), {}
-    return profiles.stored_enrolment(Path(dataset))
+    if (path := datasets.path_of(dataset)) and profiles.is_profile(path):
+        return profiles.stored_enrolment(path)
+    return datasets.load(dataset, unit=unit, warn=warn), {}
 
 
 async def enroll(

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import os
 import warnings
 from collections.abc import AsyncGenerator, Callable, Collection
 from pathlib import Path
@@ -13,7 +12,7 @@ from ksanalysis import Fusion
 from ksanalysis.profiles import Decision, Profile
 from ksprotocols.columns import unnamed_text
 from ksprotocols.errors import KsError
-from ksprotocols.keyfile import read_key
+from ksprotocols.keyfile import given_key
 from ksprotocols.table import TimingTable, joined
 from ksreplay import datasets
 from ksreplay.datasets import Warn
@@ -53,11 +52,8 @@ async def _stored(
     warn: Warn,
 ) -> AsyncGenerator[TimingTable]:
     def read() -> TimingTable:
-        if (
-            isinstance(source, TimingTable)
-            or source in datasets.NAMED
-            or not kscapture.is_capture(Path(source))
-        ):
+        path = datasets.path_of(source)
+        if path is None or not kscapture.is_capture(path):
             if selection.run is not None:
                 raise OptionError(
                     "--run picks from a capture or a broker, and this is a table. Leave it out."
@@ -65,15 +61,15 @@ async def _stored(
             dataset = datasets.load(source, unit=unit, warn=warn)
             return selection.of(dataset.name, dataset.table)
         conversion = kscapture.convert(
-            [Path(source)],
-            key=None if key is None else read_key(Path(key)),
+            [path],
+            key=given_key(key),
             text=None if profile.text == unnamed_text(len(profile.text)) else profile.text,
             run=selection.run,
             unobscured=unobscured,
         )
         for warning in conversion.warnings:
             warn(warning)
-        return selection.of(os.fspath(source), conversion.table)
+        return selection.of(str(path), conversion.table)
 
     yield await asyncio.to_thread(read)
 

@@ -6,6 +6,7 @@ import click
 
 import ksreplay
 from ksreplay.cli.board_options import serial_port_option
+from ksreplay.defaults import LATE_US
 
 
 @click.group("board")
@@ -71,7 +72,7 @@ def show_console(port: str, restart: bool) -> None:
     "--board", metavar="HOST[:PORT]", help="The board's address, to test the network and timing too."
 )
 @click.option("--key", metavar="FILE", help="The board's key, to test AES too.")
-@click.option("--late-us", type=click.FloatRange(0), default=100, help="How late a key may be.")
+@click.option("--late-us", type=click.FloatRange(0), default=LATE_US, help="How late a key may be.")
 def run_test(**options: Any) -> None:
     """Restart the board and run its self-test."""
     from ksreplay.cli import running

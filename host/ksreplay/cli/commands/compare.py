@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from ksreplay.cli.analysis_options import plot_option, refuse_overwrites
 from ksreplay.cli.console import warn
+from ksreplay.cli.output_options import plot_option, refuse_overwrites
 from ksreplay.cli.table_options import table_options
 
 

@@ -1,12 +1,13 @@
 """`ksreplay convert`: captures to a timing table."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from ksreplay.cli.analysis_options import refuse_overwrites
-from ksreplay.cli.capture_options import captures_argument, key_option
+from ksreplay.cli.capture_options import captures_argument, key_option, unobscured_option
 from ksreplay.cli.console import note, warn
+from ksreplay.cli.output_options import refuse_overwrites
 from ksreplay.cli.table_options import table_options
 
 
@@ -31,36 +32,21 @@ def _table_file(context: click.Context, parameter: click.Parameter, path: Path) 
 @click.option("--run", metavar="NAME", help="Which run to convert, of those that `inspect` lists.")
 @click.option("--labels", metavar="DATASET", help="Label rows in the paper's frame from the dataset sent.")
 @table_options
-@click.option("--unobscured", is_flag=True, help="State that OpenSSH's ObscureKeystrokeTiming was off.")
+@unobscured_option
 def command(
-    captures: tuple[Path, ...],
-    out: Path,
-    key_file: Path | None,
-    text: str | None,
-    run: str | None,
-    labels: str | None,
-    unit: str | None,
-    unobscured: bool,
+    captures: tuple[Path, ...], out: Path, key_file: Path | None, labels: str | None, **options: Any
 ) -> None:
     """Turn captures of a replay, Telnet or SSH into a timing table.
 
     CAPTURE is a pcap or pcapng file, perhaps compressed with gzip or zstd, or a run folder.
     """
     import kscapture
-    from ksprotocols.keyfile import read_key
     from ksprotocols.table_writer import write_table
+    from ksreplay.conversion import convert_files
 
     inputs = [*kscapture.capture_files(captures), key_file, labels]
     refuse_overwrites([str(name) for name in inputs if name], [out])
-    dataset = None
-    if labels is not None:
-        from ksreplay import datasets
-
-        dataset = datasets.load(labels, unit=unit, warn=warn).table
-    key = read_key(key_file) if key_file else None
-    conversion = kscapture.convert(
-        captures, key=key, text=text, run=run, labels=dataset, unobscured=unobscured
-    )
+    conversion = convert_files(captures, key=key_file, labels=labels, warn=warn, **options)
     for warning in conversion.warnings:
         warn(warning)
     write_table(conversion.table, out)

@@ -7,15 +7,14 @@ import click
 import ksreplay
 from ksprotocols.constants import TCP_PORT
 from ksreplay.cli.board_options import tap_options
+from ksreplay.defaults import LOOPBACK
 
 
 @click.command("emulate")
 @click.option(
     "--port", type=click.IntRange(0, 65534), default=TCP_PORT, help="For TCP; UDP has the next. 0 picks."
 )
-@click.option(
-    "--listen", metavar="ADDRESS", default="127.0.0.1", help="Whoever reaches it can use the board."
-)
+@click.option("--listen", metavar="ADDRESS", default=LOOPBACK, help="Whoever reaches it can use the board.")
 @tap_options
 @click.option("--pcap", metavar="FILE", help="Write the board's packets here. It needs no capture rights.")
 @click.option("--key", metavar="FILE", help="The pre-shared key. Without one the board refuses AES.")

@@ -6,6 +6,7 @@ import click
 
 import ksreplay
 from ksreplay.cli import typist_options as shared
+from ksreplay.cli.analysis_options import FEATURES, SEEDS
 from ksreplay.cli.console import warn
 from ksreplay.cli.table_options import table_options
 
@@ -19,7 +20,7 @@ from ksreplay.cli.table_options import table_options
 @click.option("--detector", metavar="NAME", help="A built-in one from `ksreplay detectors`.  [default: kde]")
 @click.option(
     "--features",
-    type=click.Choice(["dd", "all"]),
+    type=FEATURES,
     help="all needs hold times, also to verify.  [default: dd]",
 )
 @click.option(
@@ -29,9 +30,7 @@ from ksreplay.cli.table_options import table_options
 )
 @shared.fusion_options
 @click.option("--background", metavar="DATASET", help="Other subjects, for a detector that learns from them.")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), help="For a detector that is random.  [default: 0]"
-)
+@click.option("--seed", type=SEEDS, help="For a detector that is random.  [default: 0]")
 @table_options
 def command(
     dataset: str, profile: str | None, fusion: str | None, samples: int | None, **options: Any

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ksreplay.cli import analysis_options as shared
+from ksreplay.cli.output_options import csv_option, plot_option, refuse_overwrites
 
 
 @click.command("evaluate")
@@ -25,7 +26,7 @@ from ksreplay.cli import analysis_options as shared
 @click.option("--train-rows", type=click.IntRange(2), help="Enrol on only this many, the latest, rows.")
 @click.option("--genuine-rows", type=click.IntRange(1), help="Test only this many, the next, rows.")
 @click.option("--impostor-rows", type=click.IntRange(1), help="Attempts by each impostor.")
-@click.option("--fusion", type=click.Choice(["min", "mean", "max"]), help="Decide from several typings.")
+@click.option("--fusion", type=shared.FUSION_RULES, help="Decide from several typings.")
 @click.option("--samples", type=click.IntRange(2), help="Typings per decision, with --fusion.  [default: 2]")
 @click.option("--mix-impostors", is_flag=True, help="Let a fused group span impostors, to match Wang et al.")
 @click.option(
@@ -43,11 +44,11 @@ from ksreplay.cli import analysis_options as shared
     "--subsets", type=click.IntRange(2), help="Also average over random sets of this many subjects."
 )
 @click.option("--draws", type=click.IntRange(2), help="How many such sets.  [default: 50]")
-@shared.csv_option("--scores", "Write every attempt's score as CSV.")
-@shared.csv_option("--per-subject", "Write each subject's rates and confusion counts as CSV.")
-@shared.csv_option("--curves", "Write the ROC and DET points as CSV.")
-@shared.plot_option("--roc", "Draw the ROC curves as PNG, SVG or PDF.")
-@shared.plot_option("--det", "Draw the DET curves as PNG, SVG or PDF.")
+@csv_option("--scores", "Write every attempt's score as CSV.")
+@csv_option("--per-subject", "Write each subject's rates and confusion counts as CSV.")
+@csv_option("--curves", "Write the ROC and DET points as CSV.")
+@plot_option("--roc", "Draw the ROC curves as PNG, SVG or PDF.")
+@plot_option("--det", "Draw the DET curves as PNG, SVG or PDF.")
 def command(
     datasets: tuple[str, ...],
     detectors: tuple[str, ...],
@@ -90,7 +91,7 @@ def command(
     ):
         if lacking:
             raise click.UsageError(problem)
-    shared.refuse_overwrites([*datasets, test], [scores, per_subject, curves, roc, det])
+    refuse_overwrites([*datasets, test], [scores, per_subject, curves, roc, det])
 
     from ksanalysis import Fusion, Noise, Settings, report
 

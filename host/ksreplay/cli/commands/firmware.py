@@ -3,6 +3,7 @@
 import click
 
 import ksreplay
+from ksreplay.firmware.recipe import EMULATED_BOARD, boards
 
 
 @click.group("firmware")
@@ -11,7 +12,12 @@ def command() -> None:
 
 
 @command.command("build")
-@click.option("--board", metavar="NAME", default="malta", help="malta (QEMU) or pic32mz.")
+@click.option(
+    "--board",
+    metavar="NAME",
+    default=EMULATED_BOARD,
+    help=f"One of {', '.join(boards())}. QEMU runs the default.",
+)
 @click.option("--out", metavar="DIR", default=".", help="Where to write the files.")
 def build(board: str, out: str) -> None:
     """Write a board's firmware as ELF, as an image for `flash` (.bin), and as Intel HEX for a programmer."""

@@ -22,9 +22,9 @@ def command(captures: tuple[Path, ...], key_file: Path | None, everything: bool,
     import json
 
     import kscapture
-    from ksprotocols.keyfile import read_key
+    from ksprotocols.keyfile import given_key
 
-    found = kscapture.inspect(captures, key=read_key(key_file) if key_file else None)
+    found = kscapture.inspect(captures, key=given_key(key_file))
     click.echo(
         json.dumps(vars(found), indent=2) if as_json else found.describe(None if everything else _LISTED)
     )

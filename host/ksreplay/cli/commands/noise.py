@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from ksreplay.cli import analysis_options as shared
+from ksreplay.cli.output_options import plot_option
 
 
 @click.command("noise")
@@ -28,7 +29,7 @@ from ksreplay.cli import analysis_options as shared
     default=["dataset"],
     help="Scale noise by the dataset's mean power, or by each row's own. Repeatable.",
 )
-@shared.plot_option("--plot", "Draw the sweep as PNG, SVG or PDF.")
+@plot_option("--plot", "Draw the sweep as PNG, SVG or PDF.")
 def command(
     datasets: tuple[str, ...],
     detectors: tuple[str, ...],

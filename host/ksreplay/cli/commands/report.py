@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import ksreplay
-from ksreplay.cli.analysis_options import PROTOCOLS
+from ksreplay.cli.analysis_options import PROTOCOLS, SEEDS, detectors_option
 from ksreplay.cli.console import warn
 from ksreplay.cli.grid_options import command_grid, grid_options
 
@@ -17,18 +17,12 @@ from ksreplay.cli.grid_options import command_grid, grid_options
 @click.option(
     "--out", metavar="DIR", default="report", help="The folder to write. An earlier report is replaced."
 )
-@click.option(
-    "--detector",
-    "detectors",
-    metavar="NAME",
-    multiple=True,
-    help="As for evaluate. Repeatable.  [default: manhattan-scaled, nn-mahalanobis, nn-psr]",
-)
+@detectors_option
 @click.option("--protocol", type=PROTOCOLS, default="standard", help="Which impostors to test with.")
 @click.option(
     "--source", metavar="DATASET", multiple=True, help="The dataset that was sent, if it has moved."
 )
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="For all that is random.")
+@click.option("--seed", type=SEEDS, default=0, help="For all that is random.")
 @grid_options
 def command(
     runs: tuple[str, ...], jobs: int | None, no_cache: bool, cluster: str | None, **options: Any

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import ksreplay
-from ksreplay.cli.board_options import tap_options
+from ksreplay.cli.analysis_options import SEEDS
+from ksreplay.cli.board_options import board_option, interface_option, tap_options
 from ksreplay.cli.console import note, warn
 from ksreplay.cli.grid_options import command_grid, grid_options
 from ksreplay.cli.table_options import table_options
@@ -25,14 +26,12 @@ if TYPE_CHECKING:
     "--neural", is_flag=True, help="Also train the slow networks. It first says how long they take."
 )
 @click.option("--network", metavar="NAME", multiple=True, help="Train only this one of them. Repeatable.")
-@click.option("--board", default="virtual", metavar="BOARD", help="virtual, realtime or HOST[:PORT].")
+@board_option
 @click.option("--key", metavar="FILE", help="A remote board's pre-shared AES key.")
 @click.option("--flows", type=click.IntRange(1), help="Rows at once on a board.  [default: as for send]")
-@click.option("--interface", metavar="NAME", help="Where dumpcap sees a remote board.  [default: lo or any]")
+@interface_option
 @tap_options
-@click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="Seeds links, noise and detectors."
-)
+@click.option("--seed", type=SEEDS, default=0, help="Seeds links, noise and detectors.")
 @click.option("--text", help="The phrase, without its closing Return.")
 @table_options
 @click.option(

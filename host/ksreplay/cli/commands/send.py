@@ -5,13 +5,15 @@ from typing import Any
 import click
 
 import ksreplay
-from ksreplay.cli.board_options import tap_options
+from ksreplay import defaults
+from ksreplay.cli.board_options import board_option, interface_option, tap_options
 from ksreplay.cli.console import warn
 from ksreplay.cli.mqtt_options import mqtt_option
 from ksreplay.cli.table_options import table_options
 from ksreplay.transports import DIALECTS, TRANSPORTS
 
 _COUNT = click.IntRange(min=1)
+_FLOWS = ", ".join(f"{kind} {flows}" for kind, flows in defaults.FLOWS.items())
 
 
 def _announce(advice: str) -> None:
@@ -22,14 +24,12 @@ def _announce(advice: str) -> None:
 @click.command("send")
 @click.argument("dataset", default="sample")
 @click.option("--proto", required=True, type=click.Choice(list(TRANSPORTS)), help="tcp has Nagle off.")
-@click.option("--board", default="virtual", metavar="BOARD", help="virtual, realtime or HOST[:PORT].")
+@board_option
 @click.option(
     "--link", metavar="NAME|FILE", help="See `ksreplay links`.  [default: lan behind slirp, else none]"
 )
 @click.option("--rows", type=_COUNT, help="Replay only the first rows.")
-@click.option(
-    "--flows", type=_COUNT, help="Rows at once on a board.  [default: virtual 64, realtime 128, remote 1]"
-)
+@click.option("--flows", type=_COUNT, help=f"Rows at once on a board.  [default: {_FLOWS}]")
 @click.option("--boards", type=_COUNT, help="Virtual boards to run.  [default: one per core]")
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="Seeds the link, and never the AES keys.")
 @click.option("--out", metavar="DIR", help="The run folder, new or empty.  [default: runs/DATASET-PROTO]")
@@ -45,12 +45,14 @@ def _announce(advice: str) -> None:
 @click.option(
     "--capture/--no-capture", default=True, help="On the real clock, capture with dumpcap or leave it to you."
 )
-@click.option("--interface", metavar="NAME", help="Where dumpcap sees a remote board.  [default: lo or any]")
+@interface_option
 @tap_options
 @click.option(
-    "--late-us", type=float, help="Replay a row that the board sent later than this.  [default: 100]"
+    "--late-us",
+    type=float,
+    help=f"Replay a row that the board sent later than this.  [default: {defaults.LATE_US}]",
 )
-@click.option("--tries", type=_COUNT, default=3, help="The most times that a row is sent.")
+@click.option("--tries", type=_COUNT, default=defaults.TRIES, help="The most times that a row is sent.")
 @mqtt_option
 @table_options
 def command(dataset: str, **options: Any) -> None:

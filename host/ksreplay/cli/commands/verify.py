@@ -8,7 +8,7 @@ import click
 
 import ksreplay
 from ksreplay.cli import typist_options as shared
-from ksreplay.cli.capture_options import key_option
+from ksreplay.cli.capture_options import key_option, unobscured_option
 from ksreplay.cli.console import note, warn
 from ksreplay.cli.table_options import table_options
 
@@ -24,7 +24,7 @@ from ksreplay.cli.table_options import table_options
 @shared.sessions_option
 @click.option("--run", metavar="NAME", help="Which run of a capture or a broker.")
 @key_option
-@click.option("--unobscured", is_flag=True, help="State that OpenSSH's ObscureKeystrokeTiming was off.")
+@unobscured_option
 @table_options
 @shared.device_option
 @shared.timeout_option(60, "Seconds to wait for each typed line, or each row from a broker.")
