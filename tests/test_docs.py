@@ -1,0 +1,298 @@
+"""Every command that the manual shows is parsed, and unless NOT_RUN has it, run on tiny stand-in inputs."""
+
+import asyncio
+import contextlib
+import dataclasses
+import re
+import shlex
+import subprocess
+import sys
+import time
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import click
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import ksreplay
+import manual
+from boards import PATIENCE_S
+from brokers import Mosquitto, Watcher
+from ksanalysis.detectors import registry
+from ksprotocols.cache import cache_folder
+from ksprotocols.constants import PAPER_TEXT, TCP_PORT
+from ksprotocols.table_writer import write_table
+from ksreplay import firmware, links, options
+from ksreplay.cli import cli
+from ksreplay.datasets import cmu, sample
+from ksreplay.firmware import libraries
+from ksreplay.reports import figures, folder, html
+
+# Patterns for "page: command", under their reason.
+NOT_RUN = {
+    "It needs hardware": ["*/dev/ttyACM0*", "*--board 192.*"],
+    "It needs another host": ["*@broker.example*"],
+    "It needs a person to type": [
+        "*: ksreplay record *",
+        "*: ksreplay verify",
+        "*: ksreplay guard *",
+        "*: read *",
+    ],
+    "It needs Docker": ["docker.md: *"],
+    "It installs or downloads": ["*: scripts/*", "*: . .venv/*", "*: sudo *", "*: pip install *"],
+    "It needs the bench extra": ["*pyod.models*"],
+    "It is a benchmark or a fuzzer, and takes minutes": ["*python benchmarks/*", "*python tests/*fuzz.py *"],
+    "It trains a network, for seconds even on a few rows; tests/analysis trains each kind": [
+        "*--detector siamese-*",
+        "*--detector cnn-detect*",
+        "*--detector mlp-*",
+        "*--detector ensemble",
+    ],
+    "Its process would replay a whole dataset in real time; test_real_clock.py uses a tap": ["*--tap ks0"],
+    "It takes fixed ports; test_grid_workers.py runs a cluster": ["*: dask *", "*--cluster tcp://*"],
+    "tshark starts every extcap, and some look for servers; test_wireshark.py runs ours": ["*: tshark -i *"],
+    "The README runs the same": ["[!R]*: ksreplay reproduce --out runs/paper"],
+    "It is a synopsis or a fragment": ["*[[]DATASET]*", "*RUN...*", "*: tshark -[TX] *"],
+}
+NOT_COMMANDS = ("ksreplay 1", "ksreplay profile", "ksreplay ready")
+
+# What a page takes for granted.
+INPUTS = {
+    "README.md": ["capture.pcapng"],
+    "captures.md": ["capture.pcapng"],
+    "detectors.md": ["my_module.py"],
+    "evaluation.md": ["runs/udp", "runs/nagle"],
+    "reports.md": ["runs/mobile/udp"],
+    "runs.md": ["mobile.toml"],
+    "verifying.md": ["ann.csv", cmu.FILE_NAME],
+}
+MY_MODULE = """
+from sklearn.covariance import EmpiricalCovariance
+
+class MyDetector(EmpiricalCovariance):
+    decision_function = EmpiricalCovariance.mahalanobis
+"""
+ADDRESS_OPTIONS = ("board", "cluster", "device", "interface", "listen", "mqtt", "port", "tap", "url")
+NO_ADDRESS = (None, "virtual", "realtime", "malta", "pic32mz")
+ONE_PROCESS = {name: {"jobs": 1} for name in ("evaluate", "noise", "report", "reproduce")}
+
+each_page = pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+
+
+def blocks_of(page):
+    return [block for block in manual.blocks(page.read_text()) if block[0] not in NOT_COMMANDS]
+
+
+def commands_of(page):
+    return [command for block in blocks_of(page) for command in block]
+
+
+def patterns_for(page, command):
+    patterns = (pattern for group in NOT_RUN.values() for pattern in group)
+    return {pattern for pattern in patterns if fnmatchcase(f"{page.name}: {command}", pattern)}
+
+
+def parse(words):
+    """The subcommand's parameters, checked as far as they can be without running it."""
+    command, words = cli, list(words)
+    while isinstance(command, click.Group):
+        command = command.get_command(None, name := words.pop(0))
+        assert command, f"no subcommand {name}"
+    if "--help" in words:
+        return {}
+    given = command.make_context(name, words).params
+    for spec in filter(None, [*given.get("detectors", ()), *given.get("network", ()), given.get("detector")]):
+        if ":" not in spec:
+            assert spec in registry.detector_names() or registry.make_detector(spec) is not None
+    if name == "send":
+        options.check(options.Options(**{key: given[key] for key in given.keys() - {"dataset"}}))
+        links.profile_path(given["link"] or "none")
+    return given
+
+
+class Reader:
+    """Types a page's commands. It puts the addresses of its own servers in place of the page's."""
+
+    def __init__(self, request, program):
+        self._request, self._program, self._ours = request, program, {}
+        self._servers = contextlib.ExitStack()
+
+    def follow(self, block):
+        """What runs until Ctrl-C gets it at the end of its block."""
+        self._ours = {}
+        with self._servers:
+            for command in block:
+                print("$", command)
+                command, _, file = command.partition(" > ")
+                program, *words = (self._ours.get(word, word) for word in shlex.split(command))
+                assert hasattr(self, program), f"Teach Reader {program}, or put the command in NOT_RUN."
+                output = getattr(self, program)(words)
+                if file:
+                    assert output
+                    Path(file).write_text(output)
+
+    def ksreplay(self, words):
+        if words[0] == "emulate":
+            return self._emulate(words)
+        given = parse(words)
+        for address in [*map(given.get, ADDRESS_OPTIONS), *(word for word in words if "://" in word)]:
+            assert address in (*NO_ADDRESS, *self._ours.values()), f"{address} is no server of this test"
+        if words[0] == "watch":
+            return self._servers.enter_context(Watcher([self._program, *words], Path()))
+        if given.get("capture") and given["board"] != "virtual":
+            self._request.getfixturevalue("capture_rights")
+        done = CliRunner().invoke(cli, words, catch_exceptions=False, default_map=ONE_PROCESS)
+        assert done.exit_code == 0, done.output
+        return done.stdout
+
+    def _emulate(self, words):
+        given = parse(words)
+        assert (given["listen"], given["tap"]) == ("127.0.0.1", None)
+        free_ports = ["--port", "0", *["--serial-port", "0"] * bool(given["serial_port"])]
+        board = self._start([self._program, *words, *free_ports], stdout=subprocess.PIPE)
+        tcp, _, *serial = re.findall(r"127\.0\.0\.1:(\d+)", board.stdout.readline())
+        self._ours |= {"127.0.0.1": f"127.0.0.1:{tcp}", f"tcp port {TCP_PORT}": f"tcp port {tcp}"}
+        for port in serial:
+            self._ours[f"socket://127.0.0.1:{given['serial_port']}"] = f"socket://127.0.0.1:{port}"
+
+    def _start(self, command, **pipes):
+        process = self._servers.enter_context(subprocess.Popen(command, text=True, **pipes))
+
+        @self._servers.callback
+        def stop():
+            process.terminate()
+            assert process.wait(PATIENCE_S) == 0
+
+        return process
+
+    def dumpcap(self, words):
+        self._request.getfixturevalue("capture_rights")
+        assert words[:4] == ["-i", "lo", "-f", self._ours[f"tcp port {TCP_PORT}"]]
+        process = self._start(["dumpcap", *words], stderr=subprocess.PIPE)
+        assert any(line.startswith("File:") for line in process.stderr)
+        self._servers.callback(time.sleep, 1)  # The kernel hands over its last packets within 250 ms.
+
+    def mosquitto(self, words):
+        assert words == ["&"]
+        broker = Mosquitto(Path.cwd(), "allow_anonymous true")
+        self._ours["mqtt://127.0.0.1"] = self._servers.enter_context(broker).url
+
+    def openssl(self, words):
+        assert words[0] == "rand"
+        return subprocess.check_output(["openssl", *words], text=True)
+
+
+def table_of(subjects, reps):
+    """Of fast typists, since a board on the real clock takes a core for as long as they type."""
+    subject, rep = np.indices((subjects, reps)).reshape(2, -1)
+    table = sample.generate(PAPER_TEXT).take(subject * 240 + rep)
+    labels = {
+        "subjects": table.subjects[rep == 0].repeat(reps),
+        "sessions": np.ones_like(rep),
+        "reps": rep + 1,
+    }
+    times = {name: getattr(table, name) / 20 for name in ("dd_s", "hold_s", "ud_s")}
+    return dataclasses.replace(table, **labels, **times)
+
+
+TYPISTS, LONG, ANN = table_of(3, reps=4), table_of(3, reps=100), table_of(1, reps=40)
+
+
+def make_input(path):
+    if path.name == cmu.FILE_NAME:  # In place of the tiny one.
+        write_table(LONG, path)
+    elif path.suffix == ".csv":
+        write_table(ANN, path)
+    elif path.suffix == ".py":
+        path.write_text(MY_MODULE)
+    elif path.suffix == ".toml":
+        path.write_text(manual.example("docs/runs.md", "toml"))
+    elif path.suffix == ".pcapng":
+        next(asyncio.run(ksreplay.send("sample", proto="tcp")).folder.glob("capture*")).rename(path)
+    else:
+        asyncio.run(ksreplay.send("cmu", proto="udp", out=path))
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """`cmu` and the firmware's libraries are all that ksreplay ever downloads."""
+    monkeypatch.setattr(cmu, "URLS", ())
+    monkeypatch.setattr(libraries, "_fetch", lambda *_: pytest.skip("lwIP is not cached; run scripts/setup"))
+    firmware.image()  # So that no child process builds it.
+
+
+@pytest.fixture
+def scratch(offline, monkeypatch, tmp_path, program):
+    monkeypatch.setenv("KSREPLAY_CACHE", str(cache_folder()))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    monkeypatch.setattr(sys, "argv", [program])
+    monkeypatch.chdir(tmp_path)
+    write_table(TYPISTS, tmp_path / cmu.FILE_NAME)
+    monkeypatch.setattr(cmu, "fetch", lambda: tmp_path / cmu.FILE_NAME)
+    monkeypatch.setattr(sample, "generate", lambda text: TYPISTS)
+    # Costs of a report that do not shrink with the table. tests/reports has all levels and drawings.
+    monkeypatch.setattr(figures, "SWEEP_DB", (20,))
+    for writer in (html, folder):
+        monkeypatch.setattr(writer, "write_figure", lambda *_: None)
+    yield
+    sys.modules.pop("my_module", None)
+
+
+@each_page
+def test_its_commands_parse(page):
+    for command in commands_of(page):
+        print("$", command)
+        for script in re.findall(r"\b(?:benchmarks|scripts|tests)/[\w/.]+", command):
+            assert (manual.ROOT / script).is_file()
+        if found := re.search(r"(?:(?<!-i )\bksreplay|docker compose run --rm host) ([^>]*)", command):
+            parse(shlex.split(re.sub(r"[][]", "", found[1])))
+
+
+@each_page
+def test_its_commands_run(page, scratch, request, program):
+    for name in INPUTS.get(page.name, ()):
+        make_input(Path(name))
+    reader = Reader(request, program)
+    for block in blocks_of(page):
+        reader.follow([command for command in block if not patterns_for(page, command)])
+
+
+def test_the_readme_uses_the_fixture_rightly(offline, ksreplay_board):
+    exec(manual.example("README.md", "python"), names := {})
+    names["test_my_client"](ksreplay_board)
+
+
+def test_each_exemption_is_still_needed():
+    used = {p for page in manual.PAGES for command in commands_of(page) for p in patterns_for(page, command)}
+    assert used == {pattern for group in NOT_RUN.values() for pattern in group}
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("sned --proto tcp", "no subcommand"),
+        ("send --proto sctp", "is not one of"),
+        ("send --proto tcp --link 6g", "no link"),
+        ("board info --port x --jason", "No such option"),
+        ("evaluate cmu --detector kdf", "no detector"),
+    ],
+)
+def test_a_wrong_command_would_be_noticed(command, complaint):
+    with pytest.raises((AssertionError, click.UsageError, ksreplay.KsError), match=complaint):
+        parse(command.split())
+
+
+def test_links_and_anchors_resolve():
+    broken, linked = [], set()
+    for page in {*manual.PAGES, *manual.ROOT.glob("*.md")}:
+        for path, anchor in manual.links(page.read_text()):
+            target = (page.parent / path).resolve() if path else page
+            if not target.is_file() or (anchor and anchor not in manual.anchors(target.read_text())):
+                broken.append(f"{page.name}: {path}#{anchor}")
+            if page.name == "README.md":
+                linked.add(target)
+    assert broken == []
+    assert set(manual.PAGES[1:]) <= linked
