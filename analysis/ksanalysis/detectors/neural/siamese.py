@@ -97,7 +97,10 @@ class _Siamese(Detector):
         check_counts(self, "epochs", "patience", "units", "gallery_rows")
         if not 0 < self.learning_rate <= 1:
             raise DetectorError(f"learning_rate is {self.learning_rate}. Make it above 0 and at most 1.")
-        self._negatives = _negatives(Background.required(background, "a Siamese network"))
+        background = Background.required(background, "a Siamese network")
+        self._negatives = _negatives(background)
+        # With the same first weights for everyone, their luck would not average out over the subjects.
+        self._seed = np.random.SeedSequence(self.random_state, spawn_key=tuple(background.claimant.encode()))
         return super().fit(X)
 
     def _fit(self, rows: Rows) -> None:
@@ -108,7 +111,7 @@ class _Siamese(Detector):
             )
         lesson = Lesson.of(rows, self._negatives, self.gallery_rows)
         copies = 1 if self.shared_gallery else training.BATCH_ROWS
-        random = np.random.default_rng(self.random_state)
+        random = np.random.default_rng(self._seed)
         models = training.epochs(
             self.design, lesson.gallery, lesson.train, copies, self.learning_rate, random
         )
