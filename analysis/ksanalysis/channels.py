@@ -9,7 +9,7 @@ import numpy as np
 from ksanalysis.arrays import Indices, Rows
 from ksanalysis.errors import EvaluationError
 from ksprotocols.columns import interval_columns
-from ksprotocols.errors import Warn as Warn
+from ksprotocols.errors import Warn
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader import read_table
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ksanalysis.arrays import Indices
-from ksanalysis.channels import Channel, Warn
+from ksanalysis.channels import Channel
 from ksanalysis.errors import EvaluationError
 from ksanalysis.settings import MIN_TRAIN_ROWS, Settings
+from ksprotocols.errors import Warn
 
 MAX_COMPARISONS = 100_000_000
 _CMU_SESSIONS, _CMU_REPS = 8, 50

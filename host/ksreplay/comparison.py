@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ksprotocols.columns import interval_columns, key_count, same_keys
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.fidelity import Fidelity, measure
 from ksprotocols.table import TimingTable
 from ksreplay import datasets
@@ -59,7 +59,7 @@ class Comparison:
         return pd.DataFrame(figures, index=interval_columns(self.source.text))
 
 
-def _source_rows(source: Dataset, observed: Dataset, warn: datasets.Warn) -> list[int]:
+def _source_rows(source: Dataset, observed: Dataset, warn: Warn) -> list[int]:
     """For each observed row, its row in the source."""
     if not all(any(own.table.subjects) for own in (source, observed)):
         if len(source.table) != len(observed.table):
@@ -88,7 +88,7 @@ def compare(
     observed: datasets.Source,
     *,
     unit: str | None = None,
-    warn: datasets.Warn = warnings.warn,
+    warn: Warn = warnings.warn,
 ) -> Comparison:
     """Pairs rows by subject, session and repetition. `unit` is that of the source's numbers."""
     sent, seen = datasets.load(source, unit=unit, warn=warn), datasets.load(observed, warn=warn)

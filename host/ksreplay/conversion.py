@@ -12,8 +12,8 @@ from ksprotocols.errors import Warn
 from ksprotocols.keyfile import given_key
 
 if TYPE_CHECKING:
+    from ksreplay.aliases import File
     from ksreplay.datasets import Source
-    from ksreplay.options import File
 
 
 def convert_files(

@@ -11,11 +11,11 @@ from ksprotocols.constants import TCP_PORT, Setting
 from ksprotocols.keyfile import given_key
 from ksprotocols.serial import choose
 from ksreplay import firmware
+from ksreplay.aliases import File
 from ksreplay.boards import flash_file, realtime
 from ksreplay.boards.qemu import Machine, Qemu
 from ksreplay.defaults import LOOPBACK
 from ksreplay.errors import OptionError
-from ksreplay.options import File
 
 
 @contextlib.asynccontextmanager

@@ -1,11 +1,11 @@
 """Drives one leg of a run: from its start or a resume, until every row is done or something stops it."""
 
 import asyncio
-from collections.abc import Callable
 from typing import NamedTuple
 
 from ksprotocols.errors import KsError, Warn
 from ksprotocols.messages import RowId
+from ksreplay.aliases import Progress
 from ksreplay.boards import Board, dumpcap
 from ksreplay.errors import BoardError
 from ksreplay.journal import MAX_LEGS, TRIES_PER_LEG, Attempt
@@ -13,8 +13,6 @@ from ksreplay.options import Options
 from ksreplay.result import Run
 from ksreplay.runstore import RunStore
 from ksreplay.sender import Sender, together
-
-Progress = Callable[[int, int], None]
 
 _RESUME = "give the same command with --resume to go on"
 

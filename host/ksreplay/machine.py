@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from ksprotocols.cache import cache_folder
 from ksprotocols.errors import KsError
 from ksreplay import firmware
 from ksreplay.boards import qemu
-from ksreplay.cache import cache_folder
 from ksreplay.channels import probe
 from ksreplay.datasets import cmu as cmu_dataset
 from ksreplay.programs import DUMPCAP, GCC, QEMU, SETPRIV, Program

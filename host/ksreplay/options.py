@@ -2,13 +2,11 @@
 
 import dataclasses
 import math
-import os
 
 from ksreplay import boards, defaults, transports
+from ksreplay.aliases import File
 from ksreplay.errors import OptionError
 from ksreplay.journal import TRIES_PER_LEG
-
-File = str | os.PathLike[str]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -17,12 +17,13 @@ from typing import Any
 
 from ksprotocols import constants as c
 from ksprotocols.columns import BREAK
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 from ksprotocols.keyfile import given_key, read_key, write_key
 from ksreplay import boards, datasets, defaults, resuming, runfolder, transports
+from ksreplay.aliases import Progress
 from ksreplay.boards import dumpcap
 from ksreplay.channels import probe
-from ksreplay.leg import Hooks, Leg, Progress
+from ksreplay.leg import Hooks, Leg
 from ksreplay.links import profile
 from ksreplay.options import Options, check
 from ksreplay.plan import Plan
@@ -37,8 +38,8 @@ async def send(
     dataset: datasets.Source = "sample",
     *,
     progress: Progress | None = None,
-    warn: datasets.Warn = warnings.warn,
-    announce: datasets.Warn = print,
+    warn: Warn = warnings.warn,
+    announce: Warn = print,
     **settings: Any,
 ) -> Run:
     """Does what `ksreplay send` does; `settings` are its options, as `Options` lists them.

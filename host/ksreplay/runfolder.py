@@ -5,11 +5,11 @@ import fcntl
 import itertools
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 from ksprotocols.files import replacing
 from ksprotocols.keyfile import KEY_FILE
 
@@ -105,7 +105,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def timings_file(folder: Path, warn: Callable[[str], None]) -> Path:
+def timings_file(folder: Path, warn: Warn) -> Path:
     """The run's table, with a warning if the run stopped early."""
     manifest = read_manifest(folder)
     status, command = (

@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+from ksprotocols.errors import Warn
 from ksreplay import datasets
-from ksreplay.options import File
+from ksreplay.aliases import File
 
 if TYPE_CHECKING:
     from ksanalysis import Evaluation, Grid, Plan, Progress, Settings
@@ -29,7 +30,7 @@ def plan_datasets(
     *,
     test: datasets.Source | None = None,
     unit: str | None = None,
-    warn: datasets.Warn = warnings.warn,
+    warn: Warn = warnings.warn,
 ) -> "Plan":
     """`ksanalysis.plan_evaluations` for datasets by name. No detectors means the default ones."""
     from ksanalysis import DEFAULT_DETECTORS, plan_evaluations
@@ -63,7 +64,7 @@ async def evaluate(
     test: datasets.Source | None = None,
     unit: str | None = None,
     grid: "Grid | None" = None,
-    warn: datasets.Warn = warnings.warn,
+    warn: Warn = warnings.warn,
     **settings: Any,
 ) -> "list[Evaluation]":
     """`ksanalysis.evaluate_all`; `settings` are the fields of its `Settings`."""

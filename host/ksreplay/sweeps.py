@@ -8,15 +8,15 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 from ksprotocols.files import replacing
 from ksprotocols.table_writer import guard_text
 from ksreplay import transports
-from ksreplay.datasets import NAMED, Source, Warn
-from ksreplay.leg import Progress
+from ksreplay.aliases import File, Progress
+from ksreplay.datasets import NAMED, Source
 from ksreplay.links import LINKS, profile
 from ksreplay.links.draws import check_fits
-from ksreplay.options import File, Options, check
+from ksreplay.options import Options, check
 from ksreplay.result import Run
 from ksreplay.run import send
 from ksreplay.settings import Settings, beside

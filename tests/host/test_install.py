@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from ksreplay.cache import cache_folder
+from ksprotocols.cache import cache_folder
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ksanalysis.arrays import Rows
 from ksanalysis.calibration import hold_out, rows_needed
-from ksanalysis.channels import Channel, NamedTable, Source, Warn, named
+from ksanalysis.channels import Channel, NamedTable, Source, named
 from ksanalysis.errors import ProfileError
 from ksanalysis.fusion import Fusion
 from ksanalysis.profiles.model import Model, enrollable
@@ -15,6 +15,7 @@ from ksanalysis.profiles.profile import Profile
 from ksanalysis.scoring import complete
 from ksanalysis.settings import MIN_TRAIN_ROWS, Settings
 from ksprotocols.columns import describe_text, same_keys
+from ksprotocols.errors import Warn
 
 _NOBODY = "unnamed"
 _LISTED = 5

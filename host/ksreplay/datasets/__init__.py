@@ -8,8 +8,7 @@ from pathlib import Path
 
 from ksprotocols.columns import BREAK, typed_text, unnamed_text
 from ksprotocols.constants import PAPER_TEXT
-from ksprotocols.errors import TableError
-from ksprotocols.errors import Warn as Warn
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader import read_table
 from ksreplay import runfolder

@@ -3,9 +3,9 @@
 import hashlib
 from pathlib import Path
 
+from ksprotocols.cache import cache_folder
 from ksprotocols.errors import KsError
 from ksprotocols.files import replacing
-from ksreplay.cache import cache_folder
 
 FILE_NAME = "DSL-StrongPasswordData.csv"
 URLS = (

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ksreplay.cache import cache_folder
+from ksprotocols.cache import cache_folder
 from ksreplay.errors import SetupError
 from ksreplay.firmware import recipe
 from ksreplay.firmware.recipe import APPLICATION, BOOTLOADER, EMULATED_BOARD

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ksreplay.cache import cache_folder
+from ksprotocols.cache import cache_folder
 from ksreplay.errors import SetupError
 from ksreplay.firmware.recipe import LIBRARIES, Library
 

@@ -8,8 +8,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from ksprotocols.errors import KsError
-from ksreplay.datasets import Warn
+from ksprotocols.errors import KsError, Warn
 from ksreplay.mqtt import messages
 from ksreplay.mqtt.broker import Broker
 from ksreplay.mqtt.connection import BrokerError, Connection, Letter, connected

@@ -5,22 +5,21 @@ import contextlib
 import secrets
 import time
 import warnings
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 
+from ksprotocols.errors import Warn
 from ksreplay.mqtt import messages
 from ksreplay.mqtt.broker import parse
 from ksreplay.mqtt.connection import BrokerError, Connection, connected
 from ksreplay.mqtt.ledger import Ledger
 from ksreplay.mqtt.messages import Row, Status
 
-Tell = Callable[[str], None]
-
 _RETRY_S = 0.5
 _SESSION_S = 300
 _TICK_S = 1
 
 
-async def _events(connection: Connection, ledger: Ledger, warn: Tell) -> AsyncGenerator[Status | Row]:
+async def _events(connection: Connection, ledger: Ledger, warn: Warn) -> AsyncGenerator[Status | Row]:
     arrival = asyncio.ensure_future(anext(connection.messages))
     ticked_s = time.monotonic()
     try:
@@ -47,7 +46,7 @@ async def _events(connection: Connection, ledger: Ledger, warn: Tell) -> AsyncGe
 
 
 async def watch(
-    url: str = "mqtt://127.0.0.1", *, warn: Tell = warnings.warn, note: Tell | None = None
+    url: str = "mqtt://127.0.0.1", *, warn: Warn = warnings.warn, note: Warn | None = None
 ) -> AsyncGenerator[Status | Row]:
     """Yields each run's `Status` when it changes, and each `Row` once, for as long as it is iterated.
 

@@ -7,8 +7,9 @@ from typing import Any
 from ksprotocols.errors import KsError
 from ksprotocols.files import replacing
 from ksreplay import runfolder, transports
+from ksreplay.aliases import File
 from ksreplay.errors import OptionError
-from ksreplay.options import File, Options, check
+from ksreplay.options import Options, check
 from ksreplay.reports.run_finding import open_run
 from ksreplay.result import Run
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ksreplay.datasets import Warn
+from ksprotocols.errors import Warn
 from ksreplay.reports.page import Points, Section
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from ksprotocols.errors import KsError
 from ksprotocols.table import TimingTable
 from ksreplay import datasets
+from ksreplay.aliases import Progress
 from ksreplay.datasets import Dataset
 from ksreplay.firmware.recipe import firmware_id
-from ksreplay.leg import Progress
 from ksreplay.options import Options
 from ksreplay.reports import paths, provenance
 from ksreplay.reports.remarks import Remarks

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.fidelity import MERGED_S, Fidelity
 from ksreplay import datasets, runfolder
 from ksreplay.comparison import Comparison, compare
-from ksreplay.datasets import Dataset, Warn
+from ksreplay.datasets import Dataset
 from ksreplay.reports.page import Cell, Heading, Record, Table, counted
 from ksreplay.result import Run
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ksanalysis import NEURAL_DETECTORS, Grid, NamedTable
+from ksprotocols.errors import Warn
 from ksreplay import datasets, runfolder
+from ksreplay.aliases import File, Progress
 from ksreplay.boards import Virtual
-from ksreplay.datasets import Dataset, Warn
-from ksreplay.leg import Progress
-from ksreplay.options import File, Options
+from ksreplay.datasets import Dataset
+from ksreplay.options import Options
 from ksreplay.reports import folder, networks, paper_page, paths, provenance
 from ksreplay.reports.paper_tables import Findings
 from ksreplay.reports.published import SOURCE, is_cmu

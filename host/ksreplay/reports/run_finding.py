@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 from ksreplay import datasets, runfolder, sweeps
-from ksreplay.datasets import Dataset, Warn, cmu
-from ksreplay.options import File
+from ksreplay.aliases import File
+from ksreplay.datasets import Dataset, cmu
 from ksreplay.result import Run
 
 MAX_RUNS = 500

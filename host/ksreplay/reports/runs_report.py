@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ksanalysis import DEFAULT_DETECTORS, Grid, NamedTable, Settings, make_detector
-from ksprotocols.errors import KsError
-from ksreplay.datasets import Warn
-from ksreplay.options import File
+from ksprotocols.errors import KsError, Warn
+from ksreplay.aliases import File
 from ksreplay.reports import folder, paths, provenance, runs_page
 from ksreplay.reports.page import Facts, Page, Points, Section, counted
 from ksreplay.reports.remarks import Remarks

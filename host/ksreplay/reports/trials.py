@@ -19,7 +19,7 @@ from ksanalysis import (
     Settings,
     plan_evaluations,
 )
-from ksreplay.datasets import Warn
+from ksprotocols.errors import Warn
 from ksreplay.stages import run_plan
 
 _PLAIN_SETTINGS = {each.name for each in dataclasses.fields(Settings)} - {"fusion", "noise"}

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,12 +11,11 @@ from ksprotocols import serial
 from ksprotocols.constants import Mode, Serial
 from ksprotocols.stored import Image
 from ksreplay import firmware
+from ksreplay.aliases import Progress
 from ksreplay.errors import BoardError
 from ksreplay.firmware import recipe
 from ksreplay.firmware.files import read_image
 from ksreplay.serial.line import Line, RefusedError, connected
-
-Progress = Callable[[int, int], None]
 
 _MIN_WRITE_BYTES = 2 * c.FLASH_UNIT_BYTES
 

@@ -10,9 +10,9 @@ from typing import Any
 from ksanalysis import profiles
 from ksanalysis.channels import Named, NamedTable
 from ksanalysis.profiles import Profile
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 from ksreplay import datasets
-from ksreplay.options import File
+from ksreplay.aliases import File
 from ksreplay.typist.selection import Selection
 
 
@@ -28,7 +28,7 @@ async def open_profile(profile: Profile | File | None) -> Profile:
     return await asyncio.to_thread(profiles.load_profile, profile_path(profile))
 
 
-def _source(dataset: datasets.Source, unit: str | None, warn: datasets.Warn) -> tuple[Named, dict[str, Any]]:
+def _source(dataset: datasets.Source, unit: str | None, warn: Warn) -> tuple[Named, dict[str, Any]]:
     """The rows, and the settings that come with them."""
     if (path := datasets.path_of(dataset)) and profiles.is_profile(path):
         return profiles.stored_enrolment(path)
@@ -44,7 +44,7 @@ async def enroll(
     sessions: Collection[int] = (),
     background: datasets.Source | None = None,
     unit: str | None = None,
-    warn: datasets.Warn = warnings.warn,
+    warn: Warn = warnings.warn,
     **settings: Any,
 ) -> Profile:
     """Does what `ksreplay enroll` does; `settings` are those of `ksanalysis.profiles.enroll`.

@@ -11,9 +11,9 @@ import numpy as np
 
 from ksprotocols import constants as c
 from ksprotocols.columns import BREAK, RETURN, describe_text
+from ksprotocols.errors import Warn
 from ksprotocols.fidelity import MERGED_S
 from ksprotocols.table import Seconds, TimingTable
-from ksreplay.datasets import Warn
 from ksreplay.errors import OptionError, TypingError
 from ksreplay.typist import keyboard
 from ksreplay.typist.terminal import Terminal

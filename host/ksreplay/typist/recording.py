@@ -7,12 +7,12 @@ from pathlib import Path
 
 from ksprotocols import constants as c
 from ksprotocols.columns import BREAK, commands_text, describe_text, typed_text
+from ksprotocols.errors import Warn
 from ksprotocols.table import TimingTable
 from ksprotocols.table_appender import append_row, check_appendable
 from ksprotocols.table_reader import read_table
-from ksreplay.datasets import Warn
+from ksreplay.aliases import File
 from ksreplay.errors import OptionError, TypingError
-from ksreplay.options import File
 from ksreplay.typist import terminal as terminals
 from ksreplay.typist.presets import PRESETS
 from ksreplay.typist.prompting import Prompter

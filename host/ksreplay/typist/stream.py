@@ -9,9 +9,8 @@ import numpy as np
 
 from ksanalysis.profiles import Profile
 from ksprotocols.columns import describe_text, same_keys
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 from ksprotocols.table import TimingTable
-from ksreplay.datasets import Warn
 from ksreplay.mqtt.messages import Row, Status
 from ksreplay.mqtt.watching import watch
 from ksreplay.typist.selection import Selection

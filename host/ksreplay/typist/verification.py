@@ -11,13 +11,12 @@ import kscapture
 from ksanalysis import Fusion
 from ksanalysis.profiles import Decision, Profile
 from ksprotocols.columns import unnamed_text
-from ksprotocols.errors import KsError
+from ksprotocols.errors import KsError, Warn
 from ksprotocols.keyfile import given_key
 from ksprotocols.table import TimingTable, joined
 from ksreplay import datasets
-from ksreplay.datasets import Warn
+from ksreplay.aliases import File
 from ksreplay.errors import OptionError
-from ksreplay.options import File
 from ksreplay.typist import terminal as terminals
 from ksreplay.typist.profiles import open_profile
 from ksreplay.typist.prompting import Prompter

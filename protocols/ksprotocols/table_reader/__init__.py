@@ -5,10 +5,9 @@ unit) → `units` (seconds). Errors and warnings are raised without the file's n
 """
 
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader.events import read_events
 from ksprotocols.table_reader.sheets import open_sheet
@@ -16,9 +15,7 @@ from ksprotocols.table_reader.units import in_seconds
 from ksprotocols.table_reader.wide import read_wide
 
 
-def read_table(
-    path: Path, *, unit: str | None = None, warn: Callable[[str], None] = warnings.warn
-) -> TimingTable:
+def read_table(path: Path, *, unit: str | None = None, warn: Warn = warnings.warn) -> TimingTable:
     """`unit` is "s", "ms", "us" or "ns". Whatever is guessed or left out is told to `warn`."""
 
     def warn_of_file(message: str) -> None:

@@ -1,14 +1,14 @@
 """The data below a sheet's headings, without the rules, unit rows and totals that people add."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table_reader.delimited import Row
 from ksprotocols.table_reader.headings import unit_named
 from ksprotocols.table_reader.numbers import NumberReader
@@ -59,7 +59,7 @@ def _data_rows(sheet: Sheet) -> Iterator[Row]:
         yield line, cells
 
 
-def _without_summaries(rows: Iterator[Row], sheet: Sheet, warn: Callable[[str], None]) -> Iterator[Row]:
+def _without_summaries(rows: Iterator[Row], sheet: Sheet, warn: Warn) -> Iterator[Row]:
     """Drops closing rows such as Total and Mean. A subject of such a name has more rows than one."""
     label = min(sheet.layout.text_columns.values(), default=0)
     subject = sheet.layout.text_columns.get("subject", label)
@@ -81,7 +81,7 @@ def _without_summaries(rows: Iterator[Row], sheet: Sheet, warn: Callable[[str], 
         )
 
 
-def read_body(sheet: Sheet, warn: Callable[[str], None]) -> Body:
+def read_body(sheet: Sheet, warn: Warn) -> Body:
     time_columns, text_columns = sheet.layout.time_columns, sheet.layout.text_columns
     body = Body(sheet, [], {}, {role: [] for role in text_columns})
 

@@ -4,13 +4,13 @@ import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from ksprotocols.columns import RETURN, unnamed_text
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table import TimingTable
 from ksprotocols.table_reader.body import Body, read_body
 from ksprotocols.table_reader.keys import key_called, text_of
@@ -70,7 +70,7 @@ def _cut_at_return(strokes: list[_Stroke]) -> list[list[_Stroke]]:
     return [part for part in parts if part]
 
 
-def _typings(body: Body, warn: Callable[[str], None]) -> Iterator[tuple[Identity, list[_Stroke]]]:
+def _typings(body: Body, warn: Warn) -> Iterator[tuple[Identity, list[_Stroke]]]:
     layout, count = body.sheet.layout, len(body.lines)
     subjects = read_subjects(body, warn)
     sessions, reps = (read_counter(body, role, subjects, warn) for role in ("session", "rep"))
@@ -98,7 +98,7 @@ def _typings(body: Body, warn: Callable[[str], None]) -> Iterator[tuple[Identity
             yield (subject, session, rep + number), _in_time_order(typing)
 
 
-def read_events(sheet: Sheet, warn: Callable[[str], None]) -> TimingTable:
+def read_events(sheet: Sheet, warn: Warn) -> TimingTable:
     body = read_body(sheet, warn)
     typings = [(identity, strokes) for identity, strokes in _typings(body, warn) if strokes]
     spellings = [tuple(stroke.key for stroke in strokes) for _, strokes in typings]

@@ -2,20 +2,20 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from decimal import Decimal, InvalidOperation
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table_reader.body import Body
 from ksprotocols.table_writer import unguard_text
 
 MAX_SUBJECT_CHARACTERS = 255
 
 
-def read_subjects(body: Body, warn: Callable[[str], None]) -> NDArray[np.str_]:
+def read_subjects(body: Body, warn: Warn) -> NDArray[np.str_]:
     cells = body.texts.get("subject", [""] * len(body.lines))
     names = {}
     for cell in dict.fromkeys(cells):
@@ -61,9 +61,7 @@ def _whole_number(cell: str) -> int | None:
         return None
 
 
-def read_counter(
-    body: Body, role: str, subjects: NDArray[np.str_], warn: Callable[[str], None]
-) -> NDArray[np.int64] | None:
+def read_counter(body: Body, role: str, subjects: NDArray[np.str_], warn: Warn) -> NDArray[np.int64] | None:
     """The session or rep column, if there is one. Names or dates are numbered as they first appear."""
     if (cells := body.texts.get(role)) is None:
         return None

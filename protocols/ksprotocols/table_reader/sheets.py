@@ -4,13 +4,13 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table import LABEL_COLUMNS
 from ksprotocols.table_reader.delimited import HEADING_SEARCH_LINES, Row, split, splittings
 from ksprotocols.table_reader.headings import Layout, read_headings
@@ -40,7 +40,7 @@ class Sheet:
         return self.text.startswith(LABEL_COLUMNS[0]) and quoted(cell) in self.text
 
 
-def open_sheet(path: Path, warn: Callable[[str], None]) -> Sheet:
+def open_sheet(path: Path, warn: Warn) -> Sheet:
     with path.open("rb") as file:
         _check_size(path.stat().st_size)
         data = b"".join(islice(iter(lambda: file.read(2**20), b""), MAX_BYTES // 2**20 + 1))
@@ -101,7 +101,7 @@ def _cell_text(cell: object) -> str:
     return str(cell).strip()
 
 
-def _workbook_sheet(data: bytes, warn: Callable[[str], None]) -> Sheet:
+def _workbook_sheet(data: bytes, warn: Warn) -> Sheet:
     try:
         worksheets = _worksheets(data)
     except TableError:

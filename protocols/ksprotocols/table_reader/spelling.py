@@ -1,18 +1,17 @@
 """The text that a table's timing columns spell, and the columns in its order."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from ksprotocols.columns import BREAK, describe_text, unnamed_text
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table_reader.headings import TimingColumn
 from ksprotocols.table_reader.keys import text_of
 
 Keys = tuple[str, ...]
 Timings = dict[str, list[TimingColumn]]
-Warn = Callable[[str], None]
 
 _WIDEST_GAP = 4  # From one DD column to the next, past UD, H and H.
 _ONE_PHRASE = "If it is one phrase, a column is missing, misnamed or out of order."

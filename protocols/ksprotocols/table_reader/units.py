@@ -1,12 +1,11 @@
 """Turns a table's numbers into seconds. No unit but seconds is ever assumed in silence."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table import Seconds, TimingTable
 from ksprotocols.table_reader.sheets import Sheet
 
@@ -37,7 +36,7 @@ def _stated_unit(option: str | None, sheet: Sheet) -> str | None:
     return units[0] if units else option
 
 
-def _guess_unit(typical: float, sheet: Sheet, warn: Callable[[str], None]) -> str:
+def _guess_unit(typical: float, sheet: Sheet, warn: Warn) -> str:
     if typical < 1:
         return "s"
     # What `write_table` wrote is in seconds, however slow, so its form is never taken for milliseconds.
@@ -51,7 +50,7 @@ def _guess_unit(typical: float, sheet: Sheet, warn: Callable[[str], None]) -> st
     return "ms" if in_ms else "s"
 
 
-def _warn_of_mixed_units(table: TimingTable, warn: Callable[[str], None]) -> None:
+def _warn_of_mixed_units(table: TimingTable, warn: Warn) -> None:
     """Works on the file's own numbers: one part must look like milliseconds, and another like seconds."""
     if not any((times > _CLEARLY_MS[0]).any() for times in (table.dd_s, table.hold_s) if times is not None):
         return
@@ -83,7 +82,7 @@ def _warn_of_mixed_units(table: TimingTable, warn: Callable[[str], None]) -> Non
             )
 
 
-def _warn_of_missing_codes(table: TimingTable, warn: Callable[[str], None]) -> None:
+def _warn_of_missing_codes(table: TimingTable, warn: Warn) -> None:
     """Statistics programs write such a code for a missing value. Reordered keys give all kinds of values."""
     negative = np.concatenate([each[each < 0] for each in (table.dd_s, table.hold_s) if each is not None])
     if len(negative) and negative.min() == negative.max() and negative[0] in _MISSING_CODES:
@@ -93,9 +92,7 @@ def _warn_of_missing_codes(table: TimingTable, warn: Callable[[str], None]) -> N
         )
 
 
-def in_seconds(
-    table: TimingTable, option: str | None, sheet: Sheet, warn: Callable[[str], None]
-) -> TimingTable:
+def in_seconds(table: TimingTable, option: str | None, sheet: Sheet, warn: Warn) -> TimingTable:
     typical = _typical(table.dd_s)
     unit = _stated_unit(option, sheet) or _guess_unit(typical, sheet, warn)
     typical_s = typical / PER_SECOND[unit]

@@ -1,11 +1,9 @@
 """Tables with a row per typing, as CMU's."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ksprotocols.columns import BREAK, key_count
-from ksprotocols.errors import TableError
+from ksprotocols.errors import TableError, Warn
 from ksprotocols.table import Seconds, TimingTable
 from ksprotocols.table_reader.body import read_body
 from ksprotocols.table_reader.labels import count_within, read_counter, read_subjects
@@ -13,7 +11,7 @@ from ksprotocols.table_reader.sheets import Sheet
 from ksprotocols.table_reader.spelling import spell
 
 
-def read_wide(sheet: Sheet, warn: Callable[[str], None]) -> TimingTable:
+def read_wide(sheet: Sheet, warn: Warn) -> TimingTable:
     timings = sheet.layout.timings
     text, arranged = spell(timings, warn)
     if not (arranged["DD"] or (arranged["H"] and arranged["UD"])):
