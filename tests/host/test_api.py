@@ -54,6 +54,7 @@ def test_the_command_line_offers_the_librarys_choices():
         ("verify", api.verify),
         ("guard", api.verify),
         ("board test", api.board_test),
+        ("firmware build", api.build_firmware),
     ],
 )
 def test_a_command_has_the_defaults_of_its_call(words, call):

@@ -3,7 +3,6 @@
 import click
 
 import ksreplay
-from ksreplay.firmware.recipe import EMULATED_BOARD, boards
 
 
 @click.group("firmware")
@@ -12,12 +11,7 @@ def command() -> None:
 
 
 @command.command("build")
-@click.option(
-    "--board",
-    metavar="NAME",
-    default=EMULATED_BOARD,
-    help=f"One of {', '.join(boards())}. QEMU runs the default.",
-)
+@click.option("--board", metavar="NAME", default="malta", help="A port, such as pic32mz. QEMU runs malta.")
 @click.option("--out", metavar="DIR", default=".", help="Where to write the files.")
 def build(board: str, out: str) -> None:
     """Write a board's firmware as ELF, as an image for `flash` (.bin), and as Intel HEX for a programmer."""
