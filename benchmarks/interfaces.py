@@ -27,6 +27,12 @@ TABLES = {
     "cmu": "load('cmu').table",
     "large": "sample.generate('correct horse\\r', subjects=510, sessions=8, reps=50)",
 }
+WRITE_TABLE = """
+import pathlib, sys
+from ksprotocols.table_writer import write_table
+from ksreplay.datasets import load, sample
+write_table({table}, pathlib.Path(sys.argv[1]))
+"""
 
 
 class Case(NamedTuple):
@@ -109,8 +115,7 @@ def inputs_of(size: str) -> dict[str, str]:
     """Made once, in other processes so that this one stays small."""
     data, run, profile, sweep = f"{size}.csv", f"{size}-run", f"{size}.json", f"{size}.toml"
     if not Path(data).exists():
-        imports = "from ksprotocols.table_writer import *; from ksreplay.datasets import load, sample"
-        cost(python(f"{imports}; import pathlib; write_table({TABLES[size]}, pathlib.Path('{data}'))"))
+        cost([sys.executable, "-c", WRITE_TABLE.format(table=TABLES[size]), data])
     with Path(data).open() as file:
         subject = (file.readline(), file.readline())[1].partition(",")[0]
     if not Path(sweep).exists():
@@ -130,7 +135,9 @@ def servers() -> Iterator[dict[str, str]]:
     Path("board.flash").unlink(missing_ok=True)
     emulate = [KSREPLAY, "emulate", "--port", "0", "--serial-port", "0", "--flash", "board.flash"]
     with (
-        subprocess.Popen([Path(KSREPLAY).with_name("mosquitto"), "-c", "broker.conf"]) as broker,
+        subprocess.Popen(
+            [Path(KSREPLAY).with_name("mosquitto"), "-c", "broker.conf"], stderr=subprocess.DEVNULL
+        ) as broker,
         subprocess.Popen(emulate, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as board,
     ):
         try:
