@@ -125,7 +125,8 @@ def test_pyshark_sees_the_same_intervals(script, save, home, monkeypatch, reques
     options = {"display_filter": "ksreplay.key", "custom_parameters": ["-X", script]}
     times_s = np.zeros((2, 11))
     request.addfinalizer(lambda: asyncio.set_event_loop_policy(None))  # Drops pyshark's child watcher.
-    asyncio.set_event_loop(asyncio.new_event_loop())  # pyshark needs one, and any asyncio.run unsets it.
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())  # pyshark needs one; asyncio.run unsets it.
+    request.addfinalizer(loop.close)
     with pyshark.FileCapture(path, **options) as packets:
         for packet in packets:
             times_s[int(packet.ksreplay.row), int(packet.ksreplay.position)] = packet.frame_info.time_relative
