@@ -18,10 +18,10 @@ from ksreplay.reports.trials import Bench, Trial
 from ksreplay.result import Run
 
 CELL_COSTS_S = {
-    "siamese-gru": 30,
-    "siamese-lstm": 40,
-    "siamese-bigru": 70,
-    "siamese-bilstm": 95,
+    "siamese-gru": 28,
+    "siamese-lstm": 31,
+    "siamese-bigru": 66,
+    "siamese-bilstm": 70,
     "cnn-detect": 15,
     "mlp-backprop": 0.2,
     "mlp-darwin": 0.2,
