@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ksprotocols.errors import KsError
-from ksprotocols.table import TimingTable
 from ksreplay import datasets
 from ksreplay.aliases import Progress
 from ksreplay.datasets import Dataset
@@ -69,7 +68,7 @@ class Replayer:
             for name, run in paths.finished(self.folder).items()
         }
         waiting = [name for name in self.cells if name not in replays]
-        is_pipe = not (isinstance(dataset, TimingTable) or dataset in datasets.NAMED or is_stored(dataset))
+        is_pipe = (path := datasets.path_of(dataset)) is not None and not is_stored(path)
         async for run in send_each(
             self.source.table if is_pipe else dataset,
             [self.cells[name] for name in waiting],
