@@ -12,7 +12,7 @@ import ksreplay as api
 from boards import table_of
 from brokers import Mosquitto
 from ksanalysis import Fusion
-from ksanalysis.profiles import enroll, save_profile
+from ksanalysis.profiles import enroll, load_profile, save_profile
 from ksprotocols.table_reader import read_table
 from ksprotocols.table_writer import write_table
 from ksreplay.cli import cli
@@ -56,9 +56,14 @@ def test_record_enroll_verify_and_send(typist, program, tmp_path, monkeypatch):
     run = asyncio.run(api.send(table, proto="tcp-aes128", boards=1, out=tmp_path / "run"))
     assert run.table.dd_s == pytest.approx(recorded.dd_s, abs=2e-6)
     [capture] = run.folder.glob("capture*")
-    expected = {each.score for each in verify(run.folder, warn=print).decisions}
-    for key in (run.folder / "run.key", None):
-        assert {each.score for each in verify(capture, key=key, warn=print).decisions} == expected
+    assert verify(capture, key=run.folder / "run.key", warn=print) == verify(run.folder, warn=print)
+    # Without the key, rows stand in the order in which their flows began, so they are compared one by one.
+    unfused, said = load_profile(tmp_path / "ksreplay/profile.json").calibrated(None, print), []
+    scores = [each.score for each in verify(capture, profile=unfused, warn=said.append).decisions]
+    assert sorted(scores) == sorted(unfused.scores(run.table))
+    assert "whoever typed" not in str(said)
+    verify(capture, warn=said.append)
+    assert "whoever typed" in str(said)
     with pytest.raises(api.KsError, match="--replace"):
         asyncio.run(api.enroll(table))
 

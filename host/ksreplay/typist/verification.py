@@ -68,6 +68,8 @@ async def _stored(
         )
         for warning in conversion.warnings:
             warn(warning)
+        if profile.fusion and "" in conversion.table.subjects:
+            warn(f"{path} names no typists, so fusion joins rows in the order they began, whoever typed.")
         return selection.of(str(path), conversion.table)
 
     yield await asyncio.to_thread(read)
