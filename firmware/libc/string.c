@@ -6,11 +6,16 @@ struct word {
     uint32_t value;
 } __attribute__((packed, may_alias));
 
+/* The same on a boundary of four. QEMU stores an unaligned word byte by byte, in a call. */
+typedef uint32_t __attribute__((may_alias)) aligned_word;
+
 /* Also right for overlapping bytes, if `to` comes first. */
 static void copy_upwards(uint8_t *to, const uint8_t *from, size_t length)
 {
+    for (; length && (uintptr_t)to % 4; length--)
+        *to++ = *from++;
     for (; length >= 4; length -= 4, to += 4, from += 4)
-        ((struct word *)to)->value = ((const struct word *)from)->value;
+        *(aligned_word *)to = ((const struct word *)from)->value;
     while (length--)
         *to++ = *from++;
 }
@@ -34,8 +39,10 @@ void *memmove(void *to, const void *from, size_t length)
 void *(memset)(void *to, int value, size_t length)
 {
     uint8_t *at = to;
+    for (; length && (uintptr_t)at % 4; length--)
+        *at++ = (uint8_t)value;
     for (; length >= 4; length -= 4, at += 4)
-        ((struct word *)at)->value = 0x01010101u * (uint8_t)value;
+        *(aligned_word *)at = 0x01010101u * (uint8_t)value;
     while (length--)
         *at++ = (uint8_t)value;
     return to;

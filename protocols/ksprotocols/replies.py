@@ -1,7 +1,7 @@
 """Reads the board's side of a TCP connection: frames, with each row's bare keys between START and END."""
 
 from ksprotocols import frames, messages
-from ksprotocols.constants import SOH
+from ksprotocols.constants import RECORD_TAG_BYTES, SOH
 from ksprotocols.errors import ProtocolError
 from ksprotocols.records import RecordStream, record_end
 
@@ -15,6 +15,14 @@ class ReplyReader:
         self._sealed = bytearray()
         self._clear = bytearray()
         self._keys = b""
+
+    @property
+    def awaited_bytes(self) -> int:
+        """No message of a row can be complete before this many more bytes have come."""
+        left = self._keys[len(self._clear) :]
+        # Under AES each key has a record of its own.
+        overhead = RECORD_TAG_BYTES * len(left.decode(errors="ignore")) if self.records else 0
+        return 1 + max(len(left) + overhead - len(self._sealed), 0)
 
     def feed(self, data: bytes | memoryview) -> list[messages.Message]:
         found: list[messages.Message] = []

@@ -63,10 +63,14 @@ def test_replies_are_read_a_byte_at_a_time(label, sealed):
     if sealed:
         reader.records = RecordStream(**BASE)
         writes = list(map(RecordStream(**BASE).seal, writes))
-    assert [message for byte in b"".join(writes) for message in reader.feed(bytes([byte]))] == [
-        start,
-        end,
-    ] * 2
+    found, due = [], 0
+    for count, byte in enumerate(b"".join(writes), 1):
+        completed = reader.feed(bytes([byte]))
+        assert not completed or count >= due  # Or a reader that sleeps that long would never wake.
+        found, due = found + completed, max(due, count + reader.awaited_bytes)
+        if completed == [start]:
+            assert reader.awaited_bytes > len(label.text)
+    assert found == [start, end] * 2
 
 
 def test_only_a_refusal_may_come_in_clear_on_an_aes_connection():

@@ -1,6 +1,7 @@
 """A flow in our own frame."""
 
 import os
+import socket
 from typing import TypeVar
 
 from ksprotocols import constants as c
@@ -31,6 +32,11 @@ class OurChannel(Channel):
         except ProtocolError as error:
             self._events.put_nowait(
                 BoardError(f"the board's answer cannot be read: {error}. Is it a ksreplay board?")
+            )
+        # Sleeping through the keys saves a read for each. On a real clock it could move the kernel's ACKs.
+        if self.welcome and self.welcome.clock == c.Clock.VIRTUAL:
+            self._socket.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_RCVLOWAT, self._reader.awaited_bytes
             )
 
     def read_datagram(self, data: bytes) -> None:
