@@ -1,4 +1,7 @@
-"""Keystroke detectors and their evaluation. It needs no board, emulator or compiler."""
+"""Keystroke detectors and their evaluation. It needs no board, emulator or compiler.
+
+scikit-learn, SciPy and pandas take seconds to import, so they are loaded only when a function needs them.
+"""
 
 from ksanalysis.channels import NamedTable
 from ksanalysis.comparison import compare, subject_subsets

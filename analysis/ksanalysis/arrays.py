@@ -1,10 +1,21 @@
-"""Names for the arrays that pass between modules."""
+"""The arrays that pass between modules."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from ksanalysis.errors import DetectorError
 
 Rows = NDArray[np.float64]
 """Typings × features, in seconds."""
 Scores = NDArray[np.float64]
 """One per attempt; higher is more anomalous. Infinity marks an attempt that could not be scored."""
 Indices = NDArray[np.intp]
+
+
+def checked_rows(values: ArrayLike) -> Rows:
+    rows = np.asarray(values, dtype=float)
+    if rows.ndim != 2 or not rows.shape[1]:
+        raise DetectorError(f"expected typings × features, but the array has shape {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise DetectorError("a row holds NaN or infinity. Leave out rows with lost keys, as evaluate does.")
+    return rows

@@ -11,6 +11,9 @@ import numpy as np
 from ksanalysis.arrays import Indices, Rows, Scores
 from ksanalysis.detectors.background import Background
 from ksanalysis.detectors.recipe import Recipe
+from ksanalysis.errors import DetectorError
+
+LEAKY_LABELS = ("session", "repetition")
 
 
 class Fit(NamedTuple):
@@ -66,3 +69,24 @@ class Batch:
                 for subject, train, scored in self.fits
             ]
         )
+
+
+@dataclass(frozen=True, eq=False)
+class LeakyBatch(Batch):
+    """One fit of genuine rows (`train`) and impostors' (`scored`). Each row begins with `LEAKY_LABELS`."""
+
+    @cached_property
+    def digest(self) -> str:
+        return super().digest + " leaky"
+
+    def score(self, recipe: Recipe) -> Scores:
+        """As the cache holds one array: the number of training rows, the test rows, and their scores."""
+        [(subject, own, others)] = self.fits
+        labels, rows = np.hsplit(self.rows[np.concatenate([own, others])], [len(LEAKY_LABELS)])
+        detector = recipe.make(self.feature_names[len(LEAKY_LABELS) :])
+        try:
+            return np.hstack(detector.leaky_scores(rows, labels, len(own)))
+        except Exception as error:  # Arguments from the user reach other people's code.
+            raise DetectorError(
+                f"the detector {recipe.name}, on subject {subject}, failed: {error}"
+            ) from error

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from ksanalysis.errors import EvaluationError
 from ksanalysis.metrics import equal_error_rate
@@ -34,6 +33,8 @@ class Subsets(NamedTuple):
 
 def compare(challenger: Evaluation, baseline: Evaluation) -> Comparison:
     """Pairs the two by subject, over the subjects that both enrolled."""
+    from scipy import stats
+
     ours, theirs = challenger.subject_eers, baseline.subject_eers
     # Rounded, so that floating-point dust neither counts as a difference nor breaks a tie.
     differences = [round(ours[subject] - theirs[subject], 12) for subject in ours if subject in theirs]
@@ -48,6 +49,8 @@ def compare(challenger: Evaluation, baseline: Evaluation) -> Comparison:
 
 def subject_subsets(evaluation: Evaluation, subjects: int, draws: int = 50) -> Subsets:
     """Wang et al.'s protocol: the mean EER among randomly drawn subjects, who pose only as each other."""
+    from scipy import stats
+
     claimants = evaluation.claimants
     if not (2 <= subjects <= len(claimants) and 2 <= draws <= MAX_DRAWS):
         raise EvaluationError(

@@ -7,40 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from ksanalysis.arrays import Rows, Scores
-from ksanalysis.batch import Batch, Fit
+from ksanalysis.batch import LEAKY_LABELS, Batch, Fit, LeakyBatch
 from ksanalysis.channels import Channel
 from ksanalysis.detectors.recipe import Recipe
-from ksanalysis.errors import DetectorError, EvaluationError
-from ksanalysis.grid import sources
+from ksanalysis.errors import EvaluationError
 from ksanalysis.scoring import Attempts, Claimant, Scorer, complete
 from ksanalysis.settings import Settings
 from ksanalysis.splits import Split
-from ksprotocols.table import LABEL_COLUMNS
 
 _IMPOSTOR_ROWS = 5
 _LEAST_ROWS = 10
-_LABELS = LABEL_COLUMNS[1:]
-
-
-@dataclass(frozen=True, eq=False)
-class _LeakyBatch(Batch):
-    """One fit, with the genuine rows as `train` and the impostors' as `scored`. Rows begin with `_LABELS`."""
-
-    @cached_property
-    def digest(self) -> str:
-        return super().digest + sources.state_of(sources.Part("module", __name__))
-
-    def score(self, recipe: Recipe) -> Scores:
-        """As the cache holds one array: the number of training rows, the test rows, and their scores."""
-        [(subject, own, others)] = self.fits
-        labels, rows = np.hsplit(self.rows[np.concatenate([own, others])], [len(_LABELS)])
-        detector = recipe.make(self.feature_names[len(_LABELS) :])
-        try:
-            return np.hstack(detector.leaky_scores(rows, labels, len(own)))
-        except Exception as error:  # Arguments from the user reach other people's code.
-            raise DetectorError(
-                f"the detector {recipe.name}, on subject {subject}, failed: {error}"
-            ) from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +53,8 @@ class LeakyScorer(Scorer):
                 "under the leaky protocol one pool of impostor rows both trains and tests, so other_rows has "
                 "no meaning. Leave it out, and give --impostor-rows."
             )
-        names = (*_LABELS, *self.enrol.feature_names)
-        return [_LeakyBatch(names, self._labelled_rows, [self._fit(each)], {}) for each in self.split.train]
+        names = (*LEAKY_LABELS, *self.enrol.feature_names)
+        return [LeakyBatch(names, self._labelled_rows, [self._fit(each)], {}) for each in self.split.train]
 
     def _fit(self, subject: str) -> Fit:
         own = self.split.genuine[subject]

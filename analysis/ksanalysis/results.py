@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from ksanalysis import metrics
 from ksanalysis.arrays import Scores
@@ -16,6 +15,15 @@ from ksanalysis.calibration import threshold_for
 from ksanalysis.scoring import Attempts, Claimant, Scorer
 from ksanalysis.settings import Settings
 from ksanalysis.uncertainty import mean_interval
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _frame(content: Any) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(content)
 
 
 def _acquired_eer(claimant: Claimant) -> float | None:
@@ -79,9 +87,9 @@ class Evaluation:
     def curve(self, subject: str | None = None) -> pd.DataFrame:
         """Threshold, FAR and FRR, for ROC and DET plots: of one subject, or of one threshold for all."""
         if subject is None:
-            return pd.DataFrame(metrics.error_curve(*self.pooled_scores())._asdict())
+            return _frame(metrics.error_curve(*self.pooled_scores())._asdict())
         claimant = {each.subject: each for each in self.claimants}[subject]
-        return pd.DataFrame(metrics.error_curve(claimant.genuine.scores, claimant.impostor.scores)._asdict())
+        return _frame(metrics.error_curve(claimant.genuine.scores, claimant.impostor.scores)._asdict())
 
     def _decisions(self, threshold: float | None) -> list[tuple[float, metrics.Confusion]]:
         if threshold is None and self.calibrated:
@@ -113,7 +121,7 @@ class Evaluation:
 
     def per_subject(self, threshold: float | None = None) -> pd.DataFrame:
         """One row per subject. The counts are at the thresholds that `confusion` describes."""
-        return pd.DataFrame(
+        return _frame(
             {"subject": each.subject, "train_rows": each.train_rows, "eer": self.subject_eers[each.subject]}
             | {"eer_acquired": _acquired_eer(each), "zero_miss_far": zero_miss, "threshold": limit}
             | {"far": counts.far, "frr": counts.frr, **counts._asdict()}
@@ -130,13 +138,15 @@ class Evaluation:
 
     def _attempts(self, claimed: str, attempts: Attempts) -> pd.DataFrame:
         table, rows = self.scorer.test.table, attempts.rows
-        return pd.DataFrame(
+        return _frame(
             {"claimed": claimed, "subject": table.subjects[rows], "sessionIndex": table.sessions[rows]}
             | {"rep": table.reps[rows], "genuine": table.subjects[rows] == claimed, "score": attempts.scores}
         )
 
     def scores(self) -> pd.DataFrame:
         """One row per attempt: who was claimed, which typing it was, and its score."""
+        import pandas as pd
+
         return pd.concat(self.score_frames(), ignore_index=True)
 
     def identity(self) -> dict[str, Any]:
@@ -205,4 +215,4 @@ def _deviation(values: Sequence[float]) -> float | None:
 
 def summarise(evaluations: Iterable[Evaluation]) -> pd.DataFrame:
     """One row per evaluation, with the columns of `Evaluation.summary`."""
-    return pd.DataFrame([evaluation.summary() for evaluation in evaluations])
+    return _frame([evaluation.summary() for evaluation in evaluations])

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from click.testing import CliRunner
 
-from ksanalysis import Fusion, Noise, Settings, detector_names, evaluate, plots
+from ksanalysis import Fusion, Noise, Settings, detector_names, evaluate, make_detector, plots
 from ksanalysis.channels import NamedTable
 from ksanalysis.metrics import equal_error_rate
 from ksprotocols.table_writer import write_table
@@ -133,6 +133,17 @@ def test_the_noise_sweep(run, tmp_path):
 
 def test_the_list_of_detectors(run):
     assert [line.split()[0] for line in run("detectors").stdout.splitlines()] == detector_names()
+
+
+def test_listing_detectors_and_the_cache_loads_no_slow_library():
+    script = (
+        "import sys; from ksreplay.cli import cli\n"
+        "for name in ('detectors', 'cache'): cli([name], standalone_mode=False)\n"
+        "print(sorted({'jax', 'pandas', 'scipy', 'sklearn'} & sys.modules.keys()))"
+    )
+    lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
+    assert lines[-1] == "[]"
+    assert lines[0].split(maxsplit=1) == ["bayes", make_detector("bayes").__doc__]
 
 
 @pytest.mark.parametrize(

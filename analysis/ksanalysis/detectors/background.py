@@ -6,8 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ksanalysis.arrays import Rows
-from ksanalysis.detectors.base import checked_rows
+from ksanalysis.arrays import Rows, checked_rows
 from ksanalysis.errors import DetectorError
 
 _Learnt = TypeVar("_Learnt")

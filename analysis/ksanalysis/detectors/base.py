@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ksanalysis.arrays import Rows, Scores
+from ksanalysis.arrays import Rows, Scores, checked_rows
 from ksanalysis.errors import DetectorError
 from ksanalysis.settings import MIN_TRAIN_ROWS
 
@@ -17,15 +17,6 @@ LEAST_SPREAD_S = 1e-6
 """Stands in for the spread of a feature that never varied in training."""
 _BLOCK_CELLS = 1 << 20  # Test rows × training rows × features at a time.
 _MAX_BLOCK_ROWS = 4096
-
-
-def checked_rows(values: ArrayLike) -> Rows:
-    rows = np.asarray(values, dtype=float)
-    if rows.ndim != 2 or not rows.shape[1]:
-        raise DetectorError(f"expected typings × features, but the array has shape {rows.shape}")
-    if not np.isfinite(rows).all():
-        raise DetectorError("a row holds NaN or infinity. Leave out rows with lost keys, as evaluate does.")
-    return rows
 
 
 def check_counts(detector: BaseEstimator, *names: str) -> None:
@@ -41,6 +32,8 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     uses_background: ClassVar[bool] = False
     slow: ClassVar[bool] = False
     """Training takes seconds or minutes per subject."""
+    enrollable: ClassVar[bool] = True
+    """One subject trains within a second or two, as it must whenever a profile is opened."""
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = checked_rows(X)

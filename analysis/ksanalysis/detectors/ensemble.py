@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from ksanalysis.arrays import Rows, Scores
+from ksanalysis.arrays import Rows, Scores, checked_rows
 from ksanalysis.detectors.background import Background
-from ksanalysis.detectors.base import Detector, checked_rows
+from ksanalysis.detectors.base import Detector
 from ksanalysis.detectors.classifier import SubjectClassifier
 from ksanalysis.detectors.density import KDE
 from ksanalysis.detectors.scales import Times, log_time

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn import cluster
 
 from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.base import Detector
@@ -15,8 +16,6 @@ class KMeans(Detector):
         self.random_state = random_state
 
     def _fit(self, rows: Rows) -> None:
-        from sklearn import cluster  # Slow to import, and the registry loads every detector.
-
         clusters = min(self.clusters, len(np.unique(rows, axis=0)))
         self.centres_ = (
             cluster.KMeans(clusters, n_init=10, random_state=self.random_state).fit(rows).cluster_centers_

@@ -7,8 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.base import OutlierMixin
-from sklearn.pipeline import Pipeline
 
 from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.background import Background
@@ -22,6 +20,8 @@ _NEEDS_OTHER_TESTS = (
 
 
 def _last_step(estimator: Any) -> Any:
+    from sklearn.pipeline import Pipeline
+
     return _last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
 
 
@@ -34,6 +34,8 @@ def is_ours(estimator: Any) -> bool:
 
 
 def _anomaly_scores(estimator: Any, rows: Rows) -> Scores:
+    from sklearn.base import OutlierMixin
+
     if not hasattr(estimator, "decision_function"):  # A density model, such as GaussianMixture.
         return -np.asarray(estimator.score_samples(rows), dtype=float)
     scores = np.asarray(estimator.decision_function(rows), dtype=float)

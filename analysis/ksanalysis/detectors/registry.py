@@ -10,8 +10,6 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import clone
-
 from ksanalysis.detectors.recipe import Recipe, parameters_of
 from ksanalysis.errors import DetectorError, UnknownDetectorError
 from ksanalysis.extras import require_extra
@@ -71,10 +69,26 @@ def describe_detectors() -> dict[str, str]:
     descriptions = {}
     for name in _places():
         try:
-            descriptions[name] = (_load(name).__doc__ or "").strip().partition("\n")[0]
+            descriptions[name] = (_docstring(name) or "").strip().partition("\n")[0]
         except KsError as error:
             descriptions[name] = str(error)
     return descriptions
+
+
+def _docstring(name: str) -> str | None:
+    """Ours are read from their source, since importing them all takes seconds."""
+    if name not in _BUILT_IN:
+        return _load(name).__doc__
+    _check_installed(name)
+    module, _, kind = _BUILT_IN[name].removeprefix(f"{__package__}.").partition(":")
+    tree = ast.parse(Path(__file__).parent.joinpath(*module.split(".")).with_suffix(".py").read_bytes())
+    [found] = (node for node in tree.body if isinstance(node, ast.ClassDef) and node.name == kind)
+    return ast.get_docstring(found)
+
+
+def _check_installed(name: str) -> None:
+    if name.lower() in _NEURAL:
+        require_extra("neural", name, "jax", "optax")
 
 
 def _load(name: str) -> Callable[..., Any]:
@@ -85,8 +99,7 @@ def _load(name: str) -> Callable[..., Any]:
             f"there is no detector called {name!r}.{guess} "
             f"Give module:Class, or one of {', '.join(_places())}."
         )
-    if name.lower() in _NEURAL:
-        require_extra("neural", name, "jax", "optax")
+    _check_installed(name)
     search_path = sys.path.copy()
     if ":" in name:  # A user's own module may lie in the working folder.
         sys.path.append(str(Path.cwd()))
@@ -126,6 +139,8 @@ def is_foreign(spec: str) -> bool:
 
 
 def _from_instance(estimator: Any, seed: int) -> Recipe:
+    from sklearn.base import clone
+
     parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
     unset = frozenset(name for name, value in parameters.items() if value is None or value is False)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial.distance import cdist, pdist
+from sklearn.svm import OneClassSVM
 
 from ksanalysis.arrays import Rows, Scores
 from ksanalysis.detectors.base import LEAST_SPREAD_S, Detector
@@ -22,8 +23,6 @@ class SVM(Detector):
         self.nu = nu
 
     def _fit(self, rows: Rows) -> None:
-        from sklearn.svm import OneClassSVM  # Slow to import, and the registry loads every detector.
-
         self.gamma_ = _gamma(rows)
         machine = OneClassSVM(nu=self.nu, gamma=self.gamma_).fit(rows)
         self.vectors_, self.weights_ = machine.support_vectors_, machine.dual_coef_[0]

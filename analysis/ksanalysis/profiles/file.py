@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ksanalysis.arrays import Rows, Scores
+from ksanalysis.arrays import Rows, Scores, checked_rows
 from ksanalysis.channels import NamedTable
-from ksanalysis.detectors.base import checked_rows
 from ksanalysis.detectors.scales import Times
 from ksanalysis.errors import ProfileError
 from ksanalysis.fusion import Fusion

@@ -14,7 +14,6 @@ from ksanalysis.detectors.registry import is_foreign, resolve
 from ksanalysis.errors import DetectorError, ProfileError
 
 _CLAIMANT = "claimant"
-_SMALL_NETWORKS = "mlp-"  # Slow for a grid of 51 subjects, but one takes a second or two.
 
 
 def enrollable(detector: str, seed: int) -> Recipe:
@@ -25,7 +24,7 @@ def enrollable(detector: str, seed: int) -> Recipe:
             "imports code that the file names. Choose one of ours, such as kde."
         )
     recipe = resolve(detector, seed)
-    if recipe.slow and not detector.strip().lower().startswith(_SMALL_NETWORKS):
+    if not recipe.make().enrollable:
         raise ProfileError(
             f"the detector {detector} cannot be enrolled: it is slow to train, and a profile is trained anew "
             "each time that it is opened. Choose another, such as kde."

@@ -15,7 +15,7 @@ from ksprotocols.table_reader.numbers import NumberReader
 from ksprotocols.table_reader.sheets import Sheet
 from ksprotocols.table_writer import summary_word
 
-_BLOCK_CELLS = 20_000
+_BLOCK_CELLS = 3_000  # Larger blocks outgrow the processor's cache, and are slower.
 _LARGEST_TIME = 1e19  # Above nanoseconds since 1970.
 _DECORATION = re.compile(r"[-–—=:+|\s\x1a]*|\s*```\w*\s*")
 

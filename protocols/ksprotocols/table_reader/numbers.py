@@ -52,7 +52,7 @@ class NumberReader:
         if "_" in joined or (has_point and not _SURE_POINT.search(joined)):
             return None
         with suppress(ValueError):
-            filled = [cell or "nan" for cell in cells] if "" in cells else cells
+            filled = cells if all(cells) else [cell or "nan" for cell in cells]
             values = np.fromiter(map(float, filled), float, len(cells))
             if not np.isinf(values).any():
                 self._decimal_marks.update("." * has_point)

@@ -71,7 +71,7 @@ def _text_sheet(data: bytes) -> Sheet:
             f'line {line} is not UTF-8 text. Save a table as "CSV UTF-8" or .xlsx; turn a capture into one '
             "with `ksreplay convert`."
         ) from error
-    lines = io.StringIO(text, newline="")
+    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", newline="")  # StringIO takes 4 bytes a character.
     head = list(islice(lines, HEADING_SEARCH_LINES))
     if not (found := _best(splittings(head, _HINT))):
         raise TableError(_NO_HEADINGS)

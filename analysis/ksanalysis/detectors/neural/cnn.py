@@ -25,6 +25,7 @@ class CNNDetect(Detector):
 
     uses_background = True
     slow = True
+    enrollable = False
 
     def __init__(
         self,

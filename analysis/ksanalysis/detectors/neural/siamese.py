@@ -68,6 +68,7 @@ class Lesson(NamedTuple):
 
 class _Siamese(Detector):
     uses_background = slow = True
+    enrollable = False
     cell: ClassVar[Cell]
     directions: ClassVar[int]
 
