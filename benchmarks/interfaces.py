@@ -1,8 +1,9 @@
 """Times every subcommand and its Python API as whole processes, with peak memory, and then the peers.
 
-    python benchmarks/interfaces.py WORK [--size small|cmu|large]... [--only NAME]... [--peers]
+    python benchmarks/interfaces.py WORK [--size small|cmu|large]... [--only NAME]... [--cli] [--peers]
 
 WORK is a folder for inputs and results. `large` is generated: ten times CMU's rows, with another phrase.
+Each figure is the best of three runs, or of as many as begin within ten seconds.
 The peers need the `bench` extra, tshark and tcpreplay, and the Keras comparison needs --keras.
 """
 
@@ -22,6 +23,7 @@ from typing import NamedTuple
 from processes import KSREPLAY, cost
 
 HERE = Path(__file__).resolve().parent
+MOST_RUNS, ENOUGH_S = 3, 10
 TABLES = {
     "small": "load('sample').table",
     "cmu": "load('cmu').table",
@@ -82,7 +84,7 @@ FIXED = {
     "--help": Case("--help"),
     "usage error": Case("send --proto pigeon", statuses=(2,)),
     "links": Case("links"),
-    "cache": Case("cache"),
+    "cache": Case("cache", "import ksanalysis; ksanalysis.ScoreCache.default().usage()"),
     "detectors": Case("detectors", "import ksanalysis; ksanalysis.detector_names()"),
     "doctor": Case("doctor", "await ksreplay.doctor()"),
     "prepare": Case("prepare", "await ksreplay.prepare()"),
@@ -153,9 +155,12 @@ def measure(name: str, size: str, case: Case, inputs: dict[str, str]) -> None:
     def cell(command: list[str] | None, statuses: tuple[int, ...] = (0,)) -> str:
         if command is None:
             return " | "
-        shutil.rmtree("scratch", ignore_errors=True)  # With the cache of scores.
-        Path("scratch").mkdir()
-        found = cost([word.format(out="scratch/out", **inputs) for word in command], case.until, statuses)
+        words, runs = [word.format(out="scratch/out", **inputs) for word in command], []
+        while len(runs) < MOST_RUNS and sum(run.wall_s for run in runs) < ENOUGH_S:
+            shutil.rmtree("scratch", ignore_errors=True)  # With the cache of scores.
+            Path("scratch").mkdir()
+            runs.append(cost(words, case.until, statuses))
+        found = min(runs)
         return f"{found.wall_s:.2f} | {found.peak_mb:.0f}"
 
     cells = (
@@ -183,6 +188,7 @@ def main() -> None:
     parser.add_argument("work", type=Path)
     parser.add_argument("--size", action="append", choices=TABLES)
     parser.add_argument("--only", action="append", choices=SIZED | FIXED)
+    parser.add_argument("--cli", action="store_true", help="leave out the Python API")
     parser.add_argument("--peers", action="store_true", help="also scikit-learn with PyOD, and tcpreplay")
     parser.add_argument("--keras", type=os.path.abspath, help="a Python for siamese.py")
     options = parser.parse_args()
@@ -190,14 +196,17 @@ def main() -> None:
     os.chdir(options.work)
     os.environ["KSREPLAY_SCORES"] = str(Path("scratch/scores").resolve())
     chosen = options.only or [*SIZED, *FIXED]
+    cases = {
+        name: case._replace(python=None) if options.cli else case for name, case in (SIZED | FIXED).items()
+    }
     print("| Command | Input | CLI, s | MB | Python, s | MB | Peer, s | MB |\n" + "|---" * 8 + "|")
     if fixed := [name for name in FIXED if name in chosen]:
         with servers() as addresses:
             for name in fixed:
-                measure(name, "", FIXED[name], inputs_of("small") | addresses)
+                measure(name, "", cases[name], inputs_of("small") | addresses)
     for name in (name for name in SIZED if name in chosen):
         for size in options.size or TABLES:
-            measure(name, size, SIZED[name], inputs_of(size))
+            measure(name, size, cases[name], inputs_of(size))
     if options.peers:
         peers(options.keras)
 

@@ -15,6 +15,8 @@ from ksanalysis.scoring import Scorer
 from ksanalysis.splits import make_split
 from ksprotocols.errors import Warn
 
+MAX_SCORES = 1_000_000_000
+"""Of all the evaluations of a plan, which keep them."""
 _ALL_CORES = Grid()
 
 
@@ -43,6 +45,7 @@ class Plan:
     """Evaluations that are checked but not begun. `first + second` runs as one grid, in that order."""
 
     _outlines: tuple[_Outline, ...] = ()
+    _scores: int = 0
 
     @classmethod
     def of(cls, pairs: Iterable[tuple[Scorer, Recipe]], warn: Warn) -> "Plan":
@@ -53,7 +56,7 @@ class Plan:
             method = methods.setdefault(id(recipe), Method(recipe))
             return _Outline(recipe, scorer, [Cell(method, each) for each in scorer.batches(recipe)], warn)
 
-        outlines = []
+        outlines, scores = [], 0
         for scorer, recipe in pairs:
             _check_background(scorer, recipe)
             whole = outline(scorer, recipe)
@@ -65,10 +68,11 @@ class Plan:
             if scorer.settings.target_frr is not None:
                 whole = replace(whole, calibrated=outline(calibrating(scorer), recipe))
             outlines.append(whole)
-        return cls(tuple(outlines))
+            scores = _within_limit(scores + sum(len(cell.batch) for cell in whole.cells()))
+        return cls(tuple(outlines), scores)
 
     def __add__(self, other: "Plan") -> "Plan":
-        return Plan(self._outlines + other._outlines)
+        return Plan(self._outlines + other._outlines, _within_limit(self._scores + other._scores))
 
     def __len__(self) -> int:
         """The number of evaluations."""
@@ -97,6 +101,15 @@ class Plan:
                 evaluation = outline.fill(runner)
                 _warn_of_surprises(evaluation, outline.warn)
                 yield evaluation
+
+
+def _within_limit(scores: int) -> int:
+    if scores > MAX_SCORES:
+        raise EvaluationError(
+            f"together these evaluations pass the limit of {MAX_SCORES:,} scores, whose number grows "
+            "with the square of the subjects. Take fewer subjects, or fewer datasets and detectors at once."
+        )
+    return scores
 
 
 def _check_background(scorer: Scorer, recipe: Recipe) -> None:

@@ -222,6 +222,15 @@ def test_too_many_comparisons_are_refused_before_any_fit(typists):
         evaluate_all([typists(subjects=2300, reps=20)])
 
 
+def test_too_many_scores_together_are_refused_before_any_fit(typists, monkeypatch):
+    table = typists(subjects=4)
+    scores = len(evaluate(table, "manhattan").scores())
+    monkeypatch.setattr("ksanalysis.plan.MAX_SCORES", 2 * scores)
+    assert len(list(evaluate_all([table], ["manhattan", "manhattan"]))) == 2
+    with pytest.raises(EvaluationError, match="fewer datasets and detectors"):
+        evaluate_all([table], ["manhattan", "euclidean", "zscore"])
+
+
 def test_datasets_that_are_split_differently_bring_a_warning(typists):
     with pytest.warns(UserWarning, match="split differently"):
         evaluate_all([typists(**CMU_SHAPE), typists()], ["manhattan"])

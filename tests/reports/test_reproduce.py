@@ -54,6 +54,13 @@ def unwritten(monkeypatch):
     monkeypatch.setattr(folder, "write", lambda page, _: page)
 
 
+def test_too_large_a_dataset_is_refused_before_a_real_clock_replays_it(home, monkeypatch):
+    monkeypatch.setattr("ksanalysis.plan.MAX_SCORES", 2000)
+    with pytest.raises(KsError, match="limit of 2,000 scores"):
+        reproduce(out="large", board="realtime")
+    assert not list(home.glob("large/runs/*"))
+
+
 def test_each_figure_is_that_of_its_own_run_and_detector(report):
     lines = report.to_frame().query("table == 'fide-2' and status == 'computed'")
     assert len(lines) == 16 * 4

@@ -3,7 +3,7 @@
 import math
 import multiprocessing
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractContextManager, contextmanager
@@ -32,6 +32,7 @@ class Runner:
         """Reads the cache. Cells with the same key are computed once."""
         self._grid, self._warn, self._cache = grid, warn, ScoreCache.chosen(grid.cache)
         self._scores: dict[object, Scores] = {}
+        self._uses = Counter(map(self._name, cells))
         distinct = {self._name(cell): cell for cell in cells}
         for cell in distinct.values():
             if self._cache and cell.key and (scores := self._cache.read(cell.key)) is not None:
@@ -151,7 +152,7 @@ class Runner:
             self._grid.progress(progress)
 
     def scores(self, wanted: Cell) -> Scores:
-        """Computes other cells, or waits, until this one is done."""
+        """Computes other cells, or waits, until this one is done. Ask once for each of `cells`."""
         name = self._name(wanted)
         while name not in self._scores:
             if cell := self._take(self._only_here, *([self._anywhere] if self._helps else [])):
@@ -162,4 +163,5 @@ class Runner:
                     self._changed.wait_for(lambda: name in self._scores or self._failure, _REPORT_S)
             self._report()
         self._report()
-        return self._scores[name]
+        self._uses[name] -= 1
+        return self._scores[name] if self._uses[name] else self._scores.pop(name)

@@ -64,8 +64,7 @@ async def reproduce(
     bench.rule_out_holds(SOURCE, trials)
     quick = [trial for trial in trials if trial.detector not in NEURAL_DETECTORS]
     slow = [trial for trial in trials if trial.detector in chosen]
-    # Only the virtual clock is indifferent to what else the machine does.
-    early = [trial for trial in quick if trial.data == SOURCE and first.board == Virtual.kind]
+    early = [trial for trial in quick if trial.data == SOURCE]
     replays: dict[str, Replay] = {}
 
     async def replay(replayer: Replayer) -> None:
@@ -94,7 +93,13 @@ async def reproduce(
             )
         if slow:
             announce(await asyncio.to_thread(networks.forecast, slow, source, paths.finished(place), grid))
-        await together(replay(replayer), bench.run(early, dataclasses.replace(grid, progress=None)))
+        # Only the virtual clock is indifferent to what else the machine does.
+        if first.board == Virtual.kind:
+            await together(replay(replayer), bench.run(early, dataclasses.replace(grid, progress=None)))
+        else:
+            await asyncio.to_thread(bench.plan, early)  # Too large a dataset is refused now, not hours later.
+            await replay(replayer)
+            await bench.run(early, grid)
         await bench.run(quick, grid)
         if slow and not (place / folder.HTML).exists():  # Something to read during the hours of training.
             await asyncio.to_thread(write, [])

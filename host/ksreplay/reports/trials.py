@@ -94,5 +94,9 @@ class Bench:
 
 
 def _joined(parts: Iterable[tuple[list[Trial], Plan]]) -> tuple[list[Trial], Plan]:
-    pairs = [*parts]
-    return [trial for trials, _ in pairs for trial in trials], sum((plan for _, plan in pairs), Plan())
+    """One at a time, so that a plan which grows too large is refused before it fills the memory."""
+    joined: list[Trial] = []
+    whole = Plan()
+    for trials, plan in parts:
+        joined, whole = joined + trials, whole + plan
+    return joined, whole
