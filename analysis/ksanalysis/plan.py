@@ -107,7 +107,7 @@ def _within_limit(scores: int) -> int:
     if scores > MAX_SCORES:
         raise EvaluationError(
             f"together these evaluations pass the limit of {MAX_SCORES:,} scores, whose number grows "
-            "with the square of the subjects. Take fewer subjects, or fewer datasets and detectors at once."
+            "with the square of the subjects. Take fewer subjects or rows, or evaluate less at once."
         )
     return scores
 

@@ -11,9 +11,15 @@
 /* Frames that a peer may have held beyond a key's own and its retransmission's. */
 #define SPARE_HELD 4
 
+/* The keys of an outbound frame whose lateness it decides, and when TCP let them go. */
+struct cargo {
+    struct key *oldest, *newest;
+    uint64_t released_ns;
+};
+
 struct held {
     struct event event; /* First, so that the event is the frame. */
-    struct key *key;
+    struct cargo cargo;
     size_t length;
     uint8_t frame[];
 };
@@ -32,21 +38,42 @@ static struct flow *typing_flow(const uint8_t *frame, size_t length, bool outbou
     return flow && flow->row.state >= ROW_TYPING ? flow : NULL;
 }
 
-/* The newest key that an outbound frame carries, if any. */
-static struct key *newest_key(const struct flow *flow, const struct ip_hdr *ip)
+static uint32_t sequence_of(const struct ip_hdr *ip, uint32_t *payload_bytes)
 {
-    struct key *written = flow->row.written;
-    if (!flow->tcp || !written)
-        return written;
     const struct tcp_hdr *tcp = (const void *)((const uint8_t *)ip + IPH_HL_BYTES(ip));
-    uint32_t payload_bytes = (uint32_t)(lwip_ntohs(IPH_LEN(ip)) - IPH_HL_BYTES(ip) - TCPH_HDRLEN_BYTES(tcp));
-    uint32_t end = lwip_ntohl(tcp->seqno) + payload_bytes;
-    if (!payload_bytes || (int32_t)(end - flow->link.tcp_start) <= 0)
-        return NULL;
-    struct key *key = end == written->tcp_end ? written : flow->row.keys;
+    *payload_bytes = (uint32_t)(lwip_ntohs(IPH_LEN(ip)) - IPH_HL_BYTES(ip) - TCPH_HDRLEN_BYTES(tcp));
+    return lwip_ntohl(tcp->seqno);
+}
+
+/* The first key written whose bytes end at or after this sequence number, or else the last. */
+static struct key *key_reaching(const struct flow *flow, uint32_t end)
+{
+    struct key *written = flow->row.written, *key = end == written->tcp_end ? written : flow->row.keys;
     while (key != written && (int32_t)(end - key->tcp_end) > 0)
         key = key->next;
     return key;
+}
+
+/* `newest` is NULL if the frame carries no key. */
+static struct cargo cargo_of(const struct flow *flow, const struct ip_hdr *ip)
+{
+    struct cargo cargo = {flow->row.written, flow->row.written, schedule.stack_now_ns};
+    if (!flow->tcp || !cargo.newest)
+        return cargo;
+    uint32_t payload_bytes, start = sequence_of(ip, &payload_bytes), end = start + payload_bytes;
+    if (!payload_bytes || (int32_t)(end - flow->link.tcp_start) <= 0)
+        return (struct cargo){0};
+    cargo.oldest = cargo.newest = key_reaching(flow, end);
+    /* The ACK that released it waited in the board. Had it not, the older keys would have left sooner. */
+    if (cargo.released_ns < flow->row.start_ns + cargo.newest->offset_ns)
+        cargo.oldest = key_reaching(flow, start + 1);
+    return cargo;
+}
+
+/* An ACK that is not held can release a key that was written ahead of its time. */
+static uint64_t due_on_wire_ns(const struct flow *flow, const struct cargo *cargo, const struct key *key)
+{
+    return later(cargo->released_ns, flow->row.start_ns + key->offset_ns) + 1000 * (uint64_t)cargo->newest->draw.delay_us;
 }
 
 static void report_late(struct key *key, uint64_t late_ns)
@@ -70,7 +97,9 @@ static void discard(struct event *event)
 static void send(struct event *event)
 {
     struct held *held = (struct held *)event;
-    report_late(held->key, board_net_send(held->frame, held->length, event->at_ns) - event->at_ns);
+    uint64_t sent_ns = board_net_send(held->frame, held->length, event->at_ns);
+    for (struct key *key = held->cargo.oldest; key != held->cargo.newest->next; key = key->next)
+        report_late(key, sent_ns - due_on_wire_ns(event->flow, &held->cargo, key));
     event->flow->link.last_sent_ns = event->at_ns;
     discard(event);
 }
@@ -84,13 +113,13 @@ static void deliver(struct event *event)
 }
 
 /* lwIP does not retransmit a buffer that is still referenced, so the link keeps a copy. */
-static bool hold(struct queue *queue, struct event event, struct key *key, const uint8_t *frame, size_t length)
+static bool hold(struct queue *queue, struct event event, struct cargo cargo, const uint8_t *frame, size_t length)
 {
     struct held *held = mem_malloc((mem_size_t)(sizeof *held + length));
     if (!held)
         return false;
     event.cancel = discard;
-    *held = (struct held){event, key, length};
+    *held = (struct held){event, cargo, length};
     memcpy(held->frame, frame, length);
     event.flow->link.held++;
     queue_add(queue, &held->event);
@@ -101,17 +130,16 @@ bool link_take_outbound(const uint8_t *frame, size_t length)
 {
     const struct ip_hdr *ip;
     struct flow *flow = typing_flow(frame, length, true, &ip);
-    struct key *key = flow ? newest_key(flow, ip) : NULL;
+    struct cargo cargo = flow ? cargo_of(flow, ip) : (struct cargo){0};
+    struct key *key = cargo.newest;
     if (!key)
         return false;
     if (key->draw.drops) {
         key->draw.drops--;
         return true;
     }
-    /* An ACK that is not held can release a key that was written ahead of its time. */
-    uint64_t due_ns = later(schedule.stack_now_ns, flow->row.start_ns + key->offset_ns);
-    struct event event = {.at_ns = due_ns + 1000 * (uint64_t)key->draw.delay_us, .flow = flow, .run = send};
-    if (!hold(&schedule.wire, event, key, frame, length))
+    struct event event = {.at_ns = due_on_wire_ns(flow, &cargo, key), .flow = flow, .run = send};
+    if (!hold(&schedule.wire, event, cargo, frame, length))
         key->late_ns = LATE_NEVER_SENT;
     return true;
 }
@@ -127,6 +155,7 @@ bool link_take_inbound(const uint8_t *frame, size_t length)
     uint64_t due_ns = later(schedule.stack_now_ns, flow->link.last_sent_ns + flow->link.ack_delay_ns + 1);
     struct event event = {.at_ns = due_ns, .flow = flow, .run = deliver};
     if (flow->link.held < 2 * flow->row.key_count + SPARE_HELD)
-        hold(flow->row.nagle || flow->row.has_draws ? &schedule.stack : &schedule.slack, event, NULL, frame, length);
+        hold(flow->row.nagle || flow->row.has_draws ? &schedule.stack : &schedule.slack, event, (struct cargo){0}, frame,
+             length);
     return true;
 }

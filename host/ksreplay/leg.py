@@ -7,6 +7,7 @@ from ksprotocols.errors import KsError, Warn
 from ksprotocols.messages import RowId
 from ksreplay.aliases import Progress
 from ksreplay.boards import Board, dumpcap
+from ksreplay.channels import allow_sockets
 from ksreplay.errors import BoardError
 from ksreplay.journal import MAX_LEGS, TRIES_PER_LEG, Attempt
 from ksreplay.options import Options
@@ -69,6 +70,7 @@ class Leg:
             store.plan, row_ids, options.flows, self._board.default_flows, store.psk, self._on_attempt
         )
         count = self._board.count(len(rows), 1 if store.plan.transport.paper else options.boards)
+        allow_sockets(count * (options.flows or self._board.default_flows))
         try:
             await together(*(self._serve(sender, number) for number in range(count)))
         finally:

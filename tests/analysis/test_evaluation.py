@@ -227,7 +227,7 @@ def test_too_many_scores_together_are_refused_before_any_fit(typists, monkeypatc
     scores = len(evaluate(table, "manhattan").scores())
     monkeypatch.setattr("ksanalysis.plan.MAX_SCORES", 2 * scores)
     assert len(list(evaluate_all([table], ["manhattan", "manhattan"]))) == 2
-    with pytest.raises(EvaluationError, match="fewer datasets and detectors"):
+    with pytest.raises(EvaluationError, match="evaluate less at once"):
         evaluate_all([table], ["manhattan", "euclidean", "zscore"])
 
 

@@ -190,10 +190,11 @@ def test_the_wire_shows_the_profile(link, tmp_path):
     """Scapy reads the capture. Each key is set against the time at which the board says it was due."""
     path = link("delay_ms = 50\njitter_ms = 8\nloss_percent = 5")
     send(EVEN, proto="udp", link=path, rows=600, boards=1, out=tmp_path / "run")
-    arrivals_ms, delays_ms = {}, []
+    arrivals_ms, delays_ms, origin_s = {}, [], None
     with PcapReader(str(tmp_path / "run" / "capture-0.pcap")) as packets:
         for packet in (packet for packet in packets if UDP in packet):
-            message, at_ms = messages.decode(bytes(packet[UDP].payload)), float(packet.time * 1000 % 10**9)
+            origin_s = origin_s or packet.time
+            message, at_ms = messages.decode(bytes(packet[UDP].payload)), float(packet.time - origin_s) * 1000
             if isinstance(message, messages.Key):
                 arrivals_ms.setdefault(message.id, {})[message.position] = at_ms
             elif isinstance(message, messages.End):

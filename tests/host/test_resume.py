@@ -127,8 +127,8 @@ def test_resume_after_the_board_was_reset(
         wait_until(lambda: attempts_in(out) > 10)
     assert "--resume" in process.communicate(timeout=PATIENCE_S)[1]
     assert (process.returncode, api.Run.open(out).status) == (1, "failed")
-    with emulate(port=port):
-        ksreplay(*options, "--out", out, "--resume", "--flows", 8)
+    with emulate() as port:
+        ksreplay(*options, "--board", f"127.0.0.1:{port}", "--out", out, "--resume", "--flows", 8)
     check_every_row_once(out, QUICK)
 
 

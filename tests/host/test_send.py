@@ -82,6 +82,20 @@ def test_nagle_holds_nothing_when_acks_come_at_once(tmp_path):
     )  # An ACK that waited in the board counts as its lateness.
 
 
+def test_a_key_that_a_busy_board_merges_with_the_next_is_late(tmp_path):
+    """How many merge depends on when the requests arrive. Usually it is twenty or so."""
+    table = TIMINGS["the shortest gaps in the longest row"]
+    run = send(table, proto="tcp-nagle", link="none", boards=1, tries=1, out=tmp_path, warn=print)
+    assert run.network.error_max_us <= BOUND_S * 1e6
+
+
+@pytest.mark.parametrize(("limits", "status"), [("48:4096", 0), ("48:48", 2)])
+def test_more_flows_than_the_limit_on_open_files(program, limits, status, tmp_path):
+    command = ["prlimit", f"--nofile={limits}", program, "send", "--proto", "udp", "--rows", "100"]
+    done = subprocess.run([*command, "--out", tmp_path], capture_output=True, text=True)
+    assert (done.returncode, "ulimit" in done.stderr) == (status, bool(status)), done.stderr
+
+
 def test_cmu_over_udp_gives_the_papers_error_rates(ksreplay, cmu_csv, tmp_path):
     ksreplay("send", cmu_csv, "--proto", "udp", "--out", tmp_path)
     source, observed = pd.read_csv(cmu_csv), pd.read_csv(tmp_path / "timings.csv")

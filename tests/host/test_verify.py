@@ -21,7 +21,7 @@ from ksreplay.mqtt import messages
 from ksreplay.typist import stream
 
 # The rhythms lie far apart, and the rows that set the threshold are sloppy, so load decides nothing.
-OWN_S, SLOPPY_S, OTHER_S = np.array([0.04, 0.25]), np.array([0.2, 0.4]), np.array([1.0, 0.02])
+OWN_S, SLOPPY_S, OTHER_S = np.array([0.04, 0.25]), np.array([0.2, 0.4]), np.array([1.0, 1.5])
 OWN = table_of([OWN_S] * 4, "ab\r", "ann")
 
 

@@ -15,10 +15,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import ksreplay
-from ksanalysis import NEURAL_DETECTORS, Grid, evaluate
+from ksanalysis import NEURAL_DETECTORS, Grid, evaluate, make_detector
 from ksprotocols.table_writer import write_table
 from ksreplay import KsError, datasets
-from ksreplay.reports import folder, networks, paper_page, paths, provenance, replaying, reproduction
+from ksreplay.reports import folder, paper_page, paths, provenance, replaying, reproduction
 from ksreplay.reports.remarks import Remarks
 
 NAMES = ["=1+1 $\\x$ <img src=x onerror=alert(1)>", "_a&b%#{}^~[中]", "synthetic-" + "w" * 80]
@@ -267,7 +267,8 @@ def test_wrong_options_and_other_peoples_folders_are_refused_before_any_work(hom
     assert not (home / "new").exists()
 
 
-def test_every_network_has_a_place_and_a_cost_and_none_is_swept_with_noise():
+def test_the_papers_networks_have_a_place_and_a_cost_and_none_is_swept_with_noise():
     slow = [trial for trial in paper_page.trials(0) if trial.detector in NEURAL_DETECTORS]
-    assert {trial.detector for trial in slow} == set(NEURAL_DETECTORS) == set(networks.CELL_COSTS_S)
+    costs_s = [make_detector(name).cost_s for name in {trial.detector for trial in slow}]
+    assert (len(costs_s), max(costs_s) < np.inf) == (8, True)
     assert not any(trial.settings.noise for trial in slow)

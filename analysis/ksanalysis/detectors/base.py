@@ -1,5 +1,6 @@
 """What all our detectors share: scikit-learn's conventions, checked input, and scoring in bounded memory."""
 
+import math
 from abc import ABC, abstractmethod
 from numbers import Integral
 from typing import ClassVar, Self
@@ -32,8 +33,8 @@ class Detector(BaseEstimator, ABC):  # type: ignore[misc]
     uses_background: ClassVar[bool] = False
     slow: ClassVar[bool] = False
     """Training takes seconds or minutes per subject."""
-    enrollable: ClassVar[bool] = True
-    """One subject trains within a second or two, as it must whenever a profile is opened."""
+    cost_s: ClassVar[float] = math.inf
+    """For a slow one: roughly a subject's training, on one core of an AMD EPYC and data of CMU's shape."""
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         rows = checked_rows(X)

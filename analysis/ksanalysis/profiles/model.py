@@ -14,6 +14,7 @@ from ksanalysis.detectors.registry import is_foreign, resolve
 from ksanalysis.errors import DetectorError, ProfileError
 
 _CLAIMANT = "claimant"
+_LONGEST_TRAINING_S = 2
 
 
 def enrollable(detector: str, seed: int) -> Recipe:
@@ -24,7 +25,7 @@ def enrollable(detector: str, seed: int) -> Recipe:
             "imports code that the file names. Choose one of ours, such as kde."
         )
     recipe = resolve(detector, seed)
-    if not recipe.make().enrollable:
+    if recipe.slow and recipe.make().cost_s > _LONGEST_TRAINING_S:
         raise ProfileError(
             f"the detector {detector} cannot be enrolled: it is slow to train, and a profile is trained anew "
             "each time that it is opened. Choose another, such as kde."

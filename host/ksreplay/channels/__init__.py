@@ -1,18 +1,34 @@
 """Flows to a board, over TCP or UDP, in our dialect or the paper's."""
 
 import asyncio
+import os
+import resource
 from collections.abc import Callable
 
 from ksprotocols.messages import Welcome
 from ksreplay.channels.base import Channel
 from ksreplay.channels.ours import OurChannel
 from ksreplay.channels.paper import PaperChannel
-from ksreplay.errors import BoardError
+from ksreplay.errors import BoardError, OptionError
 from ksreplay.transports import Transport
 
-__all__ = ["Channel", "open_channel", "probe"]
+__all__ = ["Channel", "allow_sockets", "open_channel", "probe"]
 
 _PROBE_TIMEOUT_S = 5
+_SPARE_FILES = 256
+
+
+def allow_sockets(count: int) -> None:
+    """Raises this process's limit on open files, which is usually 1,024, if that many more would pass it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = len(os.listdir("/proc/self/fd")) + count + _SPARE_FILES  # noqa: PTH208
+    if needed > hard:
+        raise OptionError(
+            f"{count:,} flows need {needed:,} open files, and the system allows {hard:,}. "
+            "Lower --boards or --flows, or raise `ulimit -Hn`."
+        )
+    if needed > soft:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 async def open_channel(

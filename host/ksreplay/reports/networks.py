@@ -17,18 +17,6 @@ from ksreplay.reports.published import SOURCE
 from ksreplay.reports.trials import Bench, Trial
 from ksreplay.result import Run
 
-CELL_COSTS_S = {
-    "siamese-gru": 28,
-    "siamese-lstm": 31,
-    "siamese-bigru": 66,
-    "siamese-bilstm": 70,
-    "cnn-detect": 15,
-    "mlp-backprop": 0.2,
-    "mlp-darwin": 0.2,
-    "mlp-lamarck": 1.2,
-}
-"""One subject's network, roughly, on one core of an AMD EPYC and a dataset of CMU's shape."""
-
 
 def choose(names: Iterable[str]) -> list[str]:
     chosen = [*dict.fromkeys([names] if isinstance(names, str) else names)]
@@ -70,7 +58,7 @@ def _duration(seconds: float) -> str:
 def forecast(trials: Sequence[Trial], source: Dataset, finished: Mapping[str, Run], grid: Grid) -> str:
     if not (missing := _missing(trials, source, finished, grid)):
         return "No network has to be trained: each is in the cache, or does not fit this dataset."
-    work_s = {name: count * CELL_COSTS_S[name] for name, count in missing.items()}
+    work_s = {name: count * make_detector(name).cost_s for name, count in missing.items()}
     total_s, cores = sum(work_s.values()), grid.jobs or cpu_count()
     expected = (
         f"{_duration(total_s)} of one core, shared among the cluster’s workers"

@@ -25,7 +25,7 @@ class CNNDetect(Detector):
 
     uses_background = True
     slow = True
-    enrollable = False
+    cost_s = 15
 
     def __init__(
         self,

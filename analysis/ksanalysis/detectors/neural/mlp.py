@@ -22,6 +22,7 @@ class _MLP(Detector):
 
     uses_background = True
     slow = True
+    cost_s = 0.2
 
     def __init__(
         self,
@@ -104,6 +105,8 @@ class DarwinMLP(_EvolvedMLP):
 
 class LamarckMLP(_EvolvedMLP):
     """The network of mlp-backprop, evolved by individuals who pass on what they learn."""
+
+    cost_s = 1.2
 
     def __init__(
         self,

@@ -68,7 +68,6 @@ class Lesson(NamedTuple):
 
 class _Siamese(Detector):
     uses_background = slow = True
-    enrollable = False
     cell: ClassVar[Cell]
     directions: ClassVar[int]
 
@@ -128,22 +127,22 @@ class _Siamese(Detector):
 class SiameseGRU(_Siamese):
     """Fide and Anarim's Siamese network with two GRU layers."""
 
-    cell, directions = GRU, 1
+    cell, directions, cost_s = GRU, 1, 28
 
 
 class SiameseLSTM(_Siamese):
     """Fide and Anarim's Siamese network with two LSTM layers."""
 
-    cell, directions = LSTM, 1
+    cell, directions, cost_s = LSTM, 1, 31
 
 
 class SiameseBiGRU(_Siamese):
     """Fide and Anarim's Siamese network with two bidirectional GRU layers."""
 
-    cell, directions = GRU, 2
+    cell, directions, cost_s = GRU, 2, 66
 
 
 class SiameseBiLSTM(_Siamese):
     """Fide and Anarim's Siamese network with two bidirectional LSTM layers."""
 
-    cell, directions = LSTM, 2
+    cell, directions, cost_s = LSTM, 2, 70
