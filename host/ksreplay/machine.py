@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ksprotocols.cache import cache_folder
 from ksprotocols.errors import KsError
 from ksreplay import firmware
-from ksreplay.boards import qemu
+from ksreplay.boards import dumpcap, qemu
 from ksreplay.channels import probe
 from ksreplay.datasets import cmu as cmu_dataset
 from ksreplay.programs import DUMPCAP, GCC, QEMU, SETPRIV, Program
@@ -26,6 +26,8 @@ class Check(NamedTuple):
 
 def _check_program(program: Program, required: bool) -> Check:
     try:
+        if program is DUMPCAP:
+            dumpcap.require()  # It may be installed, and closed to this user.
         return Check(program.name, True, required, program.version())
     except KsError as error:
         return Check(program.name, False, required, str(error))

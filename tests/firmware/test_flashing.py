@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import errno
+import grp
 import json
 import os
 import pty
@@ -13,6 +15,7 @@ import stat
 import subprocess
 from ipaddress import IPv4Interface
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -34,6 +37,7 @@ from ksreplay.firmware import build
 from ksreplay.firmware.files import read_image
 from ksreplay.programs import GCC
 from ksreplay.serial import line
+from ksreplay.serial import port as ports
 from ksreplay.serial.report import whereabouts
 
 PSK = random.Random(6).randbytes(32)
@@ -278,11 +282,32 @@ def test_the_capture_cannot_be_the_flash(tmp_path):
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.parametrize(
+    ("mode", "group", "advice"),
+    [
+        (0o660, 20, r"`sudo usermod -aG serial \$USER`, and log in again"),
+        (0o600, 20, "ask its owner"),
+        (0o660, 0, "ask its owner"),
+    ],
+)
+def test_a_closed_port_names_the_group_only_if_joining_helps(mode, group, advice, monkeypatch):
+    def refuse(device):  # Root may open anything, so no real device serves every user.
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    found = SimpleNamespace(st_mode=mode, st_gid=group)
+    monkeypatch.setattr(pyserial.Serial, "open", refuse)
+    monkeypatch.setattr(ports, "Path", lambda url: SimpleNamespace(stat=lambda: found))
+    monkeypatch.setattr(grp, "getgrgid", lambda number: SimpleNamespace(gr_name="serial"))
+    with pytest.raises(KsError, match=f"Permission denied.*{advice}"):
+        asyncio.run(api.flash("ttyClosed"))
+
+
 def test_a_wrong_or_busy_port_is_named(ksreplay, tmp_path):
     def error(port):
         return ksreplay("flash", "--port", port, status=1).stderr
 
-    assert "No such file or directory. Check the name" in error(tmp_path / "ttyNone")
+    absent = error(tmp_path / "ttyNone")
+    assert "No such file or directory. Check the name" in absent and "run `ksreplay emulate" in absent
     assert "--port takes a serial device" in error("nonsense://x")
     assert "unterminated subpattern" in error("hwgrep://(")
     assert "it has no port number" in error("socket://127.0.0.1")

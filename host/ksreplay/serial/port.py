@@ -3,12 +3,16 @@
 import asyncio
 import contextlib
 import errno
+import grp
 import re
+import stat
 import termios
 from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import serial
+from serial.tools import list_ports
 
 from ksprotocols.constants import SERIAL_BAUD
 from ksreplay.errors import BoardError
@@ -20,8 +24,6 @@ _WRITE_TIMEOUT_S = 5
 _OPEN_ERRORS = (OSError, ValueError, TypeError, KeyError, re.error, termios.error)
 """pyserial raises all of these for bad URLs and devices."""
 _ADVICE = {
-    errno.ENOENT: "Check the name; `python -m serial.tools.list_ports` lists this machine's ports.",
-    errno.EACCES: "Join the group that owns it, which is usually dialout.",
     errno.EAGAIN: "It is busy: close the other program that has it open.",
     errno.EBUSY: "It is busy: close the other program that has it open.",
     errno.ECONNREFUSED: "Nothing listens there. Use the serial port that `ksreplay emulate` names.",
@@ -65,6 +67,29 @@ def _check_form(url: str) -> None:
         raise ValueError("it has no port number")
 
 
+def _absent_advice() -> str:
+    ports = ", ".join(sorted(port.device for port in list_ports.comports())) or "none"
+    return (
+        f"Check the name and the cable; this machine's serial ports: {ports}. Without hardware, run "
+        "`ksreplay emulate --flash board.flash --serial-port 5555` and use --port socket://127.0.0.1:5555."
+    )
+
+
+def _denied_advice(url: str) -> str:
+    with contextlib.suppress(OSError, KeyError):
+        device = Path(url).stat()
+        if device.st_gid and device.st_mode & stat.S_IRGRP and device.st_mode & stat.S_IWGRP:
+            group = grp.getgrgid(device.st_gid).gr_name
+            return f"Join its group with `sudo usermod -aG {group} $USER`, and log in again."
+    return "Check the name, and ask its owner for read and write access."
+
+
+def _advice(url: str, number: int | None) -> str | None:
+    if number == errno.ENOENT:
+        return _absent_advice()
+    return _denied_advice(url) if number == errno.EACCES else _ADVICE.get(number or 0)
+
+
 def _open(url: str) -> serial.Serial:
     try:
         _check_form(url)
@@ -74,8 +99,8 @@ def _open(url: str) -> serial.Serial:
         device.open()
     except _OPEN_ERRORS as error:
         cause = error.__context__ if isinstance(error.__context__, OSError) else error
-        if isinstance(cause, OSError) and cause.errno in _ADVICE:
-            raise BoardError(f"cannot open {url}: {cause.strerror}. {_ADVICE[cause.errno]}") from error
+        if isinstance(cause, OSError) and (advice := _advice(url, cause.errno)):
+            raise BoardError(f"cannot open {url}: {cause.strerror}. {advice}") from error
         raise BoardError(f"cannot open {url}: {cause}. {_PORT_FORMS}") from error
     return device
 
