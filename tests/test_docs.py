@@ -41,7 +41,13 @@ NOT_RUN = {
         "*: read *",
     ],
     "It needs Docker": ["docker.md: *"],
-    "It installs or downloads": ["*: scripts/*", "*: . .venv/*", "*: sudo *", "*pip install *"],
+    "It installs or downloads": [
+        "*: scripts/*",
+        "*: . .venv/*",
+        "*: sudo *",
+        "*pip install *",
+        "* -m venv *",
+    ],
     "It needs the bench extra": ["*pyod.models*"],
     "It is a benchmark or a fuzzer, and takes minutes": ["*python benchmarks/*", "*python tests/*fuzz.py *"],
     "It trains a network, for seconds even on a few rows; tests/analysis trains each kind": [
