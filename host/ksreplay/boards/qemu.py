@@ -1,6 +1,7 @@
 """A Malta board in a QEMU process of our own."""
 
 import contextlib
+import ctypes
 import dataclasses
 import os
 import socket
@@ -19,6 +20,7 @@ from ksreplay.errors import BoardError
 from ksreplay.programs import QEMU
 
 _BOOT_BLOCK = struct.Struct(f"<IBB{c.SEED_BYTES}s{c.PSK_BYTES}s4s4s4sBB")
+_MFD_CLOEXEC = 1
 _PORT_TRIES = 5
 _PORT_TAKEN = "Could not set up host forwarding rule"
 _IDLE_REMARK = "icount sleep disabled"
@@ -154,7 +156,7 @@ class Qemu(Child):
 
     async def boot(self) -> "Qemu":
         # In memory, so that the seed and the key are on no disk and on no command line.
-        with os.fdopen(os.memfd_create("boot"), "wb", buffering=0) as block, contextlib.ExitStack() as stack:
+        with os.fdopen(_memory_file(), "wb", buffering=0) as block, contextlib.ExitStack() as stack:
             block.write(self.machine.boot_block())
             descriptors = [
                 block.fileno(),
@@ -166,6 +168,14 @@ class Qemu(Child):
                 self.serial_url = f"socket://{LOOPBACK}:{listener.getsockname()[1]}"
                 descriptors.append(serial := listener.fileno())
             return await self.start(self.machine.command(block.fileno(), serial), descriptors)
+
+
+def _memory_file() -> int:
+    """Through libc, because conda's Python is built for an old one and has no os.memfd_create."""
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"boot", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return descriptor
 
 
 def _serial_listener(port: int) -> socket.socket:

@@ -53,7 +53,13 @@ def attached(name: str, address: str) -> Iterator[Tap]:
     with contextlib.ExitStack() as stack:
         try:
             descriptor = os.open("/dev/net/tun", os.O_RDWR | os.O_NONBLOCK)
-            stack.callback(os.close, descriptor)
+        except OSError as error:
+            raise SetupError(
+                f"cannot open /dev/net/tun: {error.strerror}. A tap device needs it with mode 0666, "
+                "as Debian has it; a container needs `--device /dev/net/tun`. Or leave out --tap."
+            ) from error
+        stack.callback(os.close, descriptor)
+        try:
             fcntl.ioctl(descriptor, _TUNSETIFF, struct.pack("16sH22x", name.encode(), _IFF_TAP_NO_PI))
         except OSError as error:
             by_hand = [f"tuntap add dev {name} mode tap user $USER", *map(" ".join, set_up)]
