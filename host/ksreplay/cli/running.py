@@ -26,7 +26,10 @@ def run(job: Coroutine[Any, Any, Result]) -> Result:
                 number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
             ):  # Leave nohup its effect.
                 asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-        return await task
+        try:
+            return await task
+        finally:
+            signal.set_wakeup_fd(-1)  # asyncio closes this socket before it removes the handlers.
 
     try:
         return asyncio.run(main())
