@@ -126,8 +126,22 @@ def test_the_outlier_filter_on_cmu(cmu):
     assert (min(kept), max(kept)) == (107, 168)
 
 
+@pytest.mark.parametrize("jitter_s", [0, 1e-3])
+def test_keys_that_leave_in_slots_are_not_outliers(cmu, jitter_s):
+    presses_s = np.cumsum(cmu.dd_s[:200], axis=1)
+    slotted = np.diff(np.ceil(presses_s / 0.5) * 0.5, prepend=0)
+    slotted += np.random.default_rng(0).uniform(0, jitter_s, slotted.shape)
+    assert np.array_equal(siamese.without_outliers(slotted), slotted)
+
+
+@pytest.mark.parametrize(("odd", "kept"), [(1, 29), (15, 15), (16, 30)])
+def test_outliers_are_never_the_majority(odd, kept):
+    assert len(siamese.without_outliers(np.diag(np.arange(30) < odd) + 0.1)) == kept
+
+
 def test_the_outlier_filter_leaves_rows_to_learn_from():
-    assert len(siamese.without_outliers(np.diag(np.arange(1.0, 31)))) == 10
+    rows = np.array([[0.1, 0.1, 0.1], [0.9, 0.1, 0.1], [0.1, 0.9, 0.1]])
+    assert len(siamese.without_outliers(rows)) == 3
 
 
 def test_a_recurrence_plot_holds_every_distance():

@@ -18,7 +18,6 @@ from ksanalysis.settings import MIN_TRAIN_ROWS
 
 MAX_FEATURES = 128
 _OUTLIER_DEVIATIONS = 5.5 * 1.4826  # The factor turns a median absolute deviation into a normal's.
-_LEAST_KEPT_ROWS = 10
 _NEGATIVE_SUBJECTS, _NEGATIVE_ROWS = 50, 250
 _VALIDATION_SHARE = 0.1
 
@@ -29,10 +28,11 @@ def recurrence_plots(rows: Rows) -> Rows:
 
 
 def without_outliers(rows: Rows) -> Rows:
-    """Keeps a few rows in any case: where a link merges keys, nearly every row has an outlying interval."""
+    """Or all rows, if most would go: where a link makes intervals tie, their median deviation is near 0."""
     deviations = np.abs(rows - np.median(rows, axis=0))
     worst = (deviations / np.maximum(np.median(deviations, axis=0), LEAST_SPREAD_S)).max(axis=1)
-    return np.asarray(rows[worst <= max(_OUTLIER_DEVIATIONS, np.sort(worst)[:_LEAST_KEPT_ROWS][-1])])
+    usual: Rows = rows[worst <= _OUTLIER_DEVIATIONS]
+    return usual if len(usual) >= max(len(rows) / 2, MIN_TRAIN_ROWS) else rows
 
 
 def _negatives(background: Background) -> Rows:
